@@ -20,6 +20,8 @@ MOST_SKEW = 0.15
 NEAR_ROOM, FAR_ROOM = 1.2, 3.0
 # Shot noise narrows to less than half between those rooms. Noise that was there before a clipping keeps its width.
 LEAST_WIDTH_KEPT = 0.75
+BIASED_ROOM = 2.0  # With more, the bias is under a hundredth of the noise.
+UNBOUNDED = 1e6
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Clipping:
     bounds: np.ndarray  # pictures x 2 x colours, in model units. Where noise meets no bound, too far out to matter.
     shares: tuple[float, float] = (0.0, 0.0)  # Of all pixels, those piled up at the bound.
     undone: tuple[bool, bool] = (False, False)
+    unbiased: tuple[float, float] = (-UNBOUNDED, UNBOUNDED)  # The intensities that no undone clipping reaches.
 
 
 def measure_bounds(pictures: Sequence[Picture]) -> tuple[np.ndarray, np.ndarray]:
@@ -61,5 +64,18 @@ def judge(bounds: np.ndarray, shares: np.ndarray, strength: Strength, noise: np.
                 ratios.append(stds[near] * uncut(room[near])[1] / (stds[far] * uncut(room[far])[1]))
         return bool(ratios) and bool(np.median(ratios) >= LEAST_WIDTH_KEPT)
 
+    def reach(side: int) -> float:
+        """How far inwards the bias goes in the picture where it goes furthest."""
+        inwards, reaches = 1 - 2 * side, []
+        for owner, colour in zip(*np.nonzero(piled[:, side]), strict=True):
+            edge = bound = bounds[owner, side, colour]
+            for _ in range(3):
+                std = np.interp(edge, strength.intensities[colour], strength.curves[owner, colour])
+                edge = bound + inwards * BIASED_ROOM * std
+            reaches.append(inwards * edge)
+        return float(inwards * max(reaches))
+
     black, white = (float(share) for share in np.where(piled, shares, 0).mean(axis=(0, 2)))
-    return Clipping(bounds, (black, white), (is_symmetric and keeps_its_width(0), is_symmetric and keeps_its_width(1)))
+    undone = (is_symmetric and keeps_its_width(0), is_symmetric and keeps_its_width(1))
+    unbiased = (reach(0) if undone[0] else -UNBOUNDED, reach(1) if undone[1] else UNBOUNDED)
+    return Clipping(bounds, (black, white), undone, unbiased)

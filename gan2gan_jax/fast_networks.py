@@ -59,8 +59,14 @@ def _reshape_normal(normal: jax.Array, quantiles: jax.Array) -> jax.Array:
     return (look_up(normal) - mean) / jnp.sqrt((density * jnp.square(look_up(grid) - mean)).sum() + 1e-12)
 
 
-def _noise_unit(noise_stds: tuple[float, ...], channel: jax.Array) -> jax.Array:
-    return jnp.asarray(noise_stds)[channel][:, None, None, None]
+def _per_image(per_channel: tuple[float, ...], channel: jax.Array) -> jax.Array:
+    return jnp.asarray(per_channel)[channel][:, None, None, None]
+
+
+def _arcsinh(x: jax.Array) -> jax.Array:
+    """XLA's own is not vectorised on CPU, and took a tenth of a step."""
+    sign = jnp.where(x < 0, -1, 1)
+    return sign * jnp.log(sign * x + jnp.sqrt(jnp.square(x) + 1))
 
 
 def detail_and_brightness(images: jax.Array, unit: jax.Array) -> jax.Array:
@@ -70,7 +76,7 @@ def detail_and_brightness(images: jax.Array, unit: jax.Array) -> jax.Array:
     surroundings = box_mean(cells.mean(axis=3), 2)
     detail = (cells - surroundings[:, :, :, None]).reshape(n, height // 2, width // 2, -1) / (2 * unit)
     # Edges and hot pixels can be thousands of noise units high.
-    return jnp.concatenate([8 * jnp.arcsinh(detail / 8), 2 * surroundings.clip(-1, 2) - 1], axis=-1)
+    return jnp.concatenate([8 * _arcsinh(detail / 8), 2 * surroundings.clip(-1, 2) - 1], axis=-1)
 
 
 def local_mean(images: jax.Array) -> jax.Array:
@@ -96,17 +102,22 @@ class ResidualBlock(nn.Module):
 
 
 class UNet(nn.Module):
-    """The denoiser, and with the sigmoid g2. It works at a half and a quarter of the resolution."""
+    """The denoiser, and with the sigmoid g2. It works at a half and a quarter of the resolution.
+
+    It keeps the input's local means, or a slight misfit of the noise's skew would shift the brightness round after
+    round. `free_below` and `free_above`, one a channel, are the intensities beyond which it may undo a clipping.
+    """
 
     widths: tuple[int, ...]
     noise_stds: tuple[float, ...]
     sigmoid: bool = False
-    keeps_means: bool = True
+    free_below: tuple[float, ...] = ()
+    free_above: tuple[float, ...] = ()
 
     @nn.compact
     def __call__(self, images: jax.Array, channel: jax.Array, train: bool = False) -> jax.Array:
         (fine, coarse), channels = self.widths, len(self.noise_stds)
-        unit = _noise_unit(self.noise_stds, channel)
+        unit = _per_image(self.noise_stds, channel)
         inputs, samples = detail_and_brightness(images, unit), 4 * images.shape[-1]
         skip = ResidualBlock(channels)(nn.Conv(fine, (3, 3))(inputs), channel)
         x = nn.Conv(coarse, (1, 1))(fold(skip, 2))
@@ -117,7 +128,12 @@ class UNet(nn.Module):
         # neighbours exactly takes such a product, which convolutions and ReLUs imitate only slowly.
         shift, gate, guess = jnp.split(nn.Conv(3 * samples, (3, 3), kernel_init=nn.initializers.zeros)(x), 3, axis=-1)
         correction = 2 * unit * unfold(shift + nn.sigmoid(4 * gate - 2.5) * (guess - inputs[..., :samples]), 2)
-        if self.keeps_means:  # Or a slight misfit of the noise's skew would shift the brightness, round after round.
+        if self.free_below:
+            low, high = (_per_image(limits, channel) for limits in (self.free_below, self.free_above))
+            estimate = jax.lax.stop_gradient(images + correction)
+            kept = jnp.clip(jnp.minimum(estimate - low, high - estimate) / unit + 1, 0, 1)
+            correction -= kept * local_mean(kept * correction) / (local_mean(jnp.square(kept)) + 0.02)
+        else:
             correction -= local_mean(correction)
         if not self.sigmoid:
             return images + correction
@@ -136,7 +152,7 @@ class Restorer(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array, channel: jax.Array, train: bool = False) -> jax.Array:
-        unit = _noise_unit(self.noise_stds, channel)
+        unit = _per_image(self.noise_stds, channel)
         x = nn.Conv(self.width, (3, 3))(detail_and_brightness(images, unit))
         x = x + nn.Conv(self.width, (3, 3))(nn.relu(x))
         return images + 2 * unit * unfold(

@@ -1,6 +1,6 @@
 """Step 3: rounds of Noise2Noise on pairs made from the last stage's estimate and fresh generated noise (Eqs. 7-9)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,6 +17,7 @@ from denoise_jax.layers import box_mean
 from denoise_jax.optimizers import muon
 from denoise_jax.stage import Batch, Export, Metrics, Results, Stage, Tree, mean_over_devices
 from gan2gan_jax import noise_model, teaching, wgan
+from gan2gan_jax.clipping import Clipping
 from gan2gan_jax.networks import Networks, apply_training, export
 
 
@@ -85,7 +86,7 @@ class Round:
 
 
 def stages(
-    networks: Networks, config: ConfigDict, data: Dataset, initial: Tree | None, is_clipped: bool
+    networks: Networks, config: ConfigDict, data: Dataset, initial: Tree | None, clippings: Sequence[Clipping]
 ) -> list[Stage]:
     """The first round starts from `initial`, or from scratch, and each later one from the round before."""
     settings = config.rounds
@@ -95,8 +96,9 @@ def stages(
         name = round_name(number)
         previous, functions = (wgan.NAME, first) if number == 1 else (round_name(number - 1), later)
         # Only the last may leave the noisy pixels' mean: the noise model is a function of it, so teachers keep it.
-        if is_clipped and number == len(settings.steps):
-            free = replace(networks, denoiser=networks.denoiser.clone(keeps_means=False))
+        if number == len(settings.steps) and any(any(clipping.undone) for clipping in clippings):
+            below, above = zip(*(clipping.unbiased for clipping in clippings), strict=True)
+            free = replace(networks, denoiser=networks.denoiser.clone(free_below=below, free_above=above))
             functions = replace(functions, networks=free, undoes_clipping=True)
 
         def init(key: jax.Array, results: Results) -> Tree:

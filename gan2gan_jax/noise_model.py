@@ -49,11 +49,15 @@ def _rows(tables: Tree, batch: Batch) -> jax.Array:
 
 def strength(tables: Tree, clean: jax.Array, batch: Batch) -> jax.Array:
     """The noise's standard deviation at each pixel of NHWC images, cut from the batch's examples."""
-    knots = tables["intensities"][batch["channel"]][:, None, None]
-    curves = tables["curves"][_rows(tables, batch)][:, None, None]
-    # A sum of ramps: for so few knots, faster than a search.
-    ramps = jnp.clip((clean[..., None] - knots[..., :-1]) / jnp.maximum(jnp.diff(knots), 1e-9), 0, 1)
-    return curves[..., 0] + (ramps * jnp.diff(curves)).sum(axis=-1)
+    knots = tables["intensities"][batch["channel"]]
+    curves = tables["curves"][_rows(tables, batch)]
+    widths = jnp.maximum(jnp.diff(knots), 1e-9)
+    # A sum of ramps, one whole plane at a time: several times faster than a search, or a sum over a last axis.
+    planes, total = jnp.moveaxis(clean, -1, 1), curves[..., :1, None]
+    for at in range(widths.shape[-1]):
+        start, width, slope = (x[..., at, None, None] for x in (knots, widths, jnp.diff(curves) / widths))
+        total = total + slope * jnp.clip(planes - start, 0, width)
+    return jnp.moveaxis(total, 1, -1)
 
 
 def _regrain(noise: jax.Array, grains: jax.Array) -> jax.Array:

@@ -41,8 +41,8 @@ def plan(config: ConfigDict, noisy: sources.Keyed | None, initial: StoredModel |
         nets = replace(nets, denoiser=_starting_denoiser(initial, nets))
 
     start = initial.export.variables if initial else None
-    is_clipped = any(any(survey.clipping.undone) for survey in surveys)
-    stages = [wgan.stage(nets, config, data, surveys), *noise2noise.stages(nets, config, data, start, is_clipped)]
+    rounds = noise2noise.stages(nets, config, data, start, [survey.clipping for survey in surveys])
+    stages = [wgan.stage(nets, config, data, surveys), *rounds]
     white = examples.sensor_white(data.examples)
     squares = min(MOST_TRIAL_SQUARES, 32 * config.rounds.batch_size)
     assess = partial(assessment.assess, nets, surveys, [white / scale.span for scale in scales], squares)
@@ -54,7 +54,7 @@ def _starting_denoiser(initial: StoredModel, own: networks.Networks) -> nn.Modul
     denoiser = networks.rebuild(initial.export)
     if type(denoiser) is not type(own.denoiser):
         raise UserError("init_from holds a model of other networks. Use the preset that trained it.")
-    return denoiser.clone(keeps_means=True, sigmoid=False) if isinstance(denoiser, UNet) else denoiser
+    return denoiser.clone(free_below=(), free_above=(), sigmoid=False) if isinstance(denoiser, UNet) else denoiser
 
 
 def _noisy_examples(config: ConfigDict, noisy: sources.Keyed | None) -> list[examples.Example]:

@@ -28,9 +28,12 @@ PLAIN_SHARE = 0.2
 EVEN_BUSYNESS = 3.0
 EVEN_SCATTER = 1.5
 VARIED_LEVELS = 1.4
+# The quantile of the trusted levels that a textured picture may reach. Where they are alike, their spread is texture.
+VARIED_CEILING, ALIKE_CEILING = 0.75, 0.25
 # Texture only ever adds energy, so the fit follows a quantile below the median.
 QUANTILE = 0.4
 FIT_PASSES = 4
+QUIET_QUANTILE = 0.05
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,13 @@ class Strength:
     curves: np.ndarray  # pictures x colours x knots
     grains: np.ndarray  # pictures x bands x bands x colours: gains on the smooth patches' spectrum that keep its sum.
     plain: np.ndarray  # pictures: whether enough of each looks like noise alone.
+    quiet: np.ndarray  # pictures x colours: the strength in each one's quietest blocks, over what its curve says.
 
     @classmethod
     def uniform(cls, pictures: int, colours: int) -> "Strength":
         knots = np.tile(np.linspace(0, 1, KNOTS), (colours, 1))
         grains = np.ones((pictures, GRAIN_BANDS, GRAIN_BANDS, colours))
-        return cls(knots, np.ones((pictures, *knots.shape)), grains, np.zeros(pictures, bool))
+        return cls(knots, np.ones((pictures, *knots.shape)), grains, np.zeros(pictures, bool), np.ones((pictures, colours)))
 
     def at(self, intensity: np.ndarray, owners: np.ndarray) -> np.ndarray:
         """The std for N x colours intensities in the pictures `owners`."""
@@ -82,8 +86,8 @@ def measure_blocks(pictures: Sequence[Picture]) -> Blocks:
     return Blocks(len(pictures), *(np.concatenate(column) for column in zip(*found, strict=True)))
 
 
-def fit_strength(blocks: Blocks, smooth: np.ndarray) -> Strength:
-    """`smooth` are smooth patches, which show the shape of the noise's spectrum."""
+def fit_strength(blocks: Blocks, smooth: np.ndarray, donors: np.ndarray) -> Strength:
+    """`smooth` are smooth patches from the pictures `donors`. They show the shape of the noise's spectrum."""
     count, side, _, colours = smooth.shape
     parts = smooth.reshape(count, side // BLOCK, BLOCK, side // BLOCK, BLOCK, colours).swapaxes(2, 3)
     spectra = _shape_of_spectrum(_power(parts.reshape(-1, BLOCK, BLOCK, colours)))
@@ -98,11 +102,22 @@ def fit_strength(blocks: Blocks, smooth: np.ndarray) -> Strength:
             (power[:, band] / noise[band]).mean(axis=1) + 1e-20
             for band in (ranked[: len(ranked) // 2], ranked[-len(ranked) // 4 :])
         )
-        knots, curves, plain, even = _fit_colour(blocks, blocks.means[:, colour], energy, structure / energy)
+        knots, curves, plain, even = _fit_colour(blocks, blocks.means[:, colour], energy, structure / energy, donors)
         grains, gains = _fit_grains(blocks.owners[even], blocks.pictures, power[even] / energy[even, None], noise)
-        fits.append((knots, curves * gains[:, None], grains, plain))
-    knots, curves, grains, plain = (np.stack(column) for column in zip(*fits, strict=True))
-    return Strength(knots, curves.swapaxes(0, 1), np.moveaxis(grains, 0, -1), plain.mean(axis=0) > 0.5)
+        quiet = _quiet_shares(blocks.owners, blocks.means[:, colour], np.sqrt(energy), knots, curves)
+        fits.append((knots, curves * gains[:, None], grains, plain, quiet))
+    knots, curves, grains, plain, quiet = (np.stack(column) for column in zip(*fits, strict=True))
+    return Strength(knots, curves.swapaxes(0, 1), np.moveaxis(grains, 0, -1), plain.mean(axis=0) > 0.5, quiet.T)
+
+
+def _quiet_shares(
+    owners: np.ndarray, means: np.ndarray, stds: np.ndarray, knots: np.ndarray, curves: np.ndarray
+) -> np.ndarray:
+    shares = np.ones(len(curves))
+    for own in np.split(np.arange(len(owners)), np.flatnonzero(np.diff(owners)) + 1):
+        owner = owners[own[0]]
+        shares[owner] = np.quantile(stds[own] / np.interp(means[own], knots, curves[owner]), QUIET_QUANTILE)
+    return shares
 
 
 def _fit_grains(owners: np.ndarray, pictures: int, power: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -128,7 +143,9 @@ def _bin_intensities(means: np.ndarray) -> np.ndarray:
     return np.unique(np.searchsorted(edges, means), return_inverse=True)[1]
 
 
-def _fit_colour(blocks: Blocks, means: np.ndarray, energy: np.ndarray, busyness: np.ndarray) -> tuple[np.ndarray, ...]:
+def _fit_colour(
+    blocks: Blocks, means: np.ndarray, energy: np.ndarray, busyness: np.ndarray, donors: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """Fit log std = level[picture] + curve[intensity], then let each picture depart from it where it has evidence.
 
     Returns the knots, the curves, which pictures are plain, and which blocks show their picture's own grain.
@@ -151,11 +168,14 @@ def _fit_colour(blocks: Blocks, means: np.ndarray, energy: np.ndarray, busyness:
         decile, median = busyness[own[[len(own) // 10, len(own) // 2]]]
         even[cell] = len(own) >= 2 * FEWEST_BLOCKS and median <= min(EVEN_BUSYNESS, EVEN_SCATTER * decile)
 
-    levels = _fit_levels(measured, witnesses, counts, plain)[0][plain]
-    even &= plain.any() and np.ptp(np.quantile(levels, [0.1, 0.9])) > np.log(VARIED_LEVELS)
+    levels = _fit_levels(measured, witnesses, counts, plain, donors, VARIED_CEILING)[0][plain]
+    are_varied = plain.any() and np.ptp(np.quantile(levels, [0.1, 0.9])) > np.log(VARIED_LEVELS)
+    even &= are_varied
     measured, witnesses = np.where(even, typical, measured), np.where(even, counts, witnesses)
     trusted = witnesses.sum(axis=1) >= needed
-    level, curve, ceiling = _fit_levels(measured, witnesses, counts, trusted)
+    level, curve, ceiling = _fit_levels(
+        measured, witnesses, counts, trusted, donors, VARIED_CEILING if are_varied else ALIKE_CEILING
+    )
     fitted = level[:, None] + curve
     departure = np.where(trusted[:, None] | even, measured, np.minimum(measured, ceiling + curve)) - fitted
     stds = np.exp(fitted + _evidence(witnesses) * departure)
@@ -167,7 +187,7 @@ def _evidence(witnesses: np.ndarray) -> np.ndarray:
 
 
 def _fit_levels(
-    measured: np.ndarray, witnesses: np.ndarray, counts: np.ndarray, trusted: np.ndarray
+    measured: np.ndarray, witnesses: np.ndarray, counts: np.ndarray, trusted: np.ndarray, donors: np.ndarray, ceiling_quantile: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Split a pictures x bins table into levels and a curve. No untrusted picture's level may pass the ceiling."""
     weights = _evidence(witnesses) + 0.05 * np.minimum(1, counts / FEWEST_BLOCKS)
@@ -179,7 +199,7 @@ def _fit_levels(
     for _ in range(FIT_PASSES):
         curve = quantile(measured - level[:, None], axis=0)
         level = np.where(counts.any(axis=1), quantile(measured - curve, axis=1), 0)
-        ceiling = np.quantile(level[trusted], 0.75) if trusted.any() else np.median(level)
+        ceiling = np.quantile(level[trusted], ceiling_quantile) if trusted.any() else np.median(level[donors])
         level = np.where(trusted, level, np.minimum(level, ceiling))
     return level, curve, float(ceiling)
 

@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 
 from denoise_jax.feed.dataset import Picture
 from gan2gan_jax import clipping, patches
+from gan2gan_jax.clipping import UNBOUNDED
 from gan2gan_jax.noise_statistics import band_powers
 from gan2gan_jax.strength import Strength, fit_strength, measure_blocks
 
@@ -19,7 +20,9 @@ BAND_EXCESS = 2.5
 # The best few of many patches of correlated noise are whiter than that noise is. A wider threshold offsets this.
 THRESHOLD_MARGIN = 1.08
 OWN_SHARE = 0.02
-UNBOUNDED = 1e6
+# Noise is everywhere. If most pictures have parts this much quieter than the smooth patches imply, those were texture.
+CONTRADICTED = 1 / 3
+QUIET_PICTURES = 0.35
 AMPLE_CANDIDATES = 400
 LARGE_PATCH_ALLOWANCE = 0.06  # How much higher than small patches' their threshold may be.
 
@@ -51,12 +54,12 @@ def survey_channel(pictures: Sequence[Picture], config: ConfigDict) -> ChannelSu
         return ChannelSurvey(candidates, threshold, chosen, values, uniform, unbounded, rooms, float(values.std()))
 
     blocks = measure_blocks(pictures)
-    strength = fit_strength(blocks, values)
+    strength = fit_strength(blocks, values, candidates.owners[chosen])
     if not settings.threshold:
         threshold *= THRESHOLD_MARGIN
         chosen = patches.select(candidates, _thresholds(candidates, strength, threshold), settings.most)
         values = candidates.values(chosen)
-        strength = fit_strength(blocks, values)
+        strength = fit_strength(blocks, values, candidates.owners[chosen])
     means = values.mean(axis=(1, 2))
     local = strength.at(means, candidates.owners[chosen])
     noise = (values - means[:, None, None]) / local[:, None, None]
@@ -68,12 +71,22 @@ def survey_channel(pictures: Sequence[Picture], config: ConfigDict) -> ChannelSu
     # From here on a strength is a standard deviation, and the noise samples have unit variance.
     scale = np.maximum(noise[plain].std(axis=(0, 1, 2)), 1e-6)
     strength = replace(strength, curves=strength.curves * scale[:, None])
+    if np.median(strength.quiet) < CONTRADICTED:
+        strength = _lowered_to_quiet_parts(strength)
+        local = strength.at(means, candidates.owners[chosen]) / scale
     std = float(np.median(np.sqrt(np.square(local[plain] * scale).mean(axis=-1))))
     bounds, shares = clipping.measure_bounds(pictures)
     rooms = np.abs(bounds[candidates.owners[chosen]] - means[:, None]) / (local * scale)[:, None]
     noise, rooms = (noise[plain] / scale).astype(np.float32), rooms[plain].astype(np.float32)
     clipped = clipping.judge(bounds, shares, strength, noise, rooms)
     return ChannelSurvey(candidates, threshold, chosen[plain], noise, strength, clipped, rooms, std)
+
+
+def _lowered_to_quiet_parts(strength: Strength) -> Strength:
+    """One level for all, that most pictures' quietest parts allow. The fitted curves and grains were the texture's."""
+    level = np.quantile(np.median(strength.curves, axis=-1) * strength.quiet, QUIET_PICTURES, axis=0)
+    curves = np.broadcast_to(level[:, None], strength.curves.shape)
+    return replace(strength, curves=curves, grains=np.ones_like(strength.grains))
 
 
 def _candidates(pictures: Sequence[Picture], settings: ConfigDict, smallest: int) -> patches.Candidates:
