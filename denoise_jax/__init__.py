@@ -8,10 +8,17 @@ if TYPE_CHECKING:
     from denoise_jax.config import get_config
     from denoise_jax.errors import UserError
     from denoise_jax.images.files import read_image, write_image
+    from denoise_jax.run_folder import Run
 
-__all__ = ["UserError", "denoise", "evaluate", "get_config", "load", "read_image", "train", "write_image"]
+__all__ = ["Run", "UserError", "denoise", "evaluate", "get_config", "load", "read_image", "train", "write_image"]
 
-_MODULES = {"UserError": "errors", "get_config": "config", "read_image": "images.files", "write_image": "images.files"}
+_MODULES = {
+    "Run": "run_folder",
+    "UserError": "errors",
+    "get_config": "config",
+    "read_image": "images.files",
+    "write_image": "images.files",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -23,6 +23,12 @@ def atomic_path(destination: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def remove_partial_files(folder: Path) -> None:
+    """Clear away what a killed job left. No other job may be writing in `folder`."""
+    for partial in folder.rglob(".*.partial"):
+        partial.unlink()
+
+
 def write_text(destination: Path, text: str) -> None:
     with atomic_path(destination) as partial:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")

@@ -25,6 +25,12 @@ def _seal(arrays: dict[str, np.ndarray]) -> np.ndarray:
     return np.frombuffer(bytes.fromhex(checksum(arrays)), np.uint8)
 
 
+def _checkpointer() -> ocp.Checkpointer:
+    """One that waits for no other host: each holds the whole state, and only the lead saves it."""
+    alone = ocp.options.MultiprocessingOptions(active_processes={0})
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
+
+
 def saved_steps(folder: Path) -> list[int]:
     """Orbax gives a checkpoint its final name only when it is complete."""
     return sorted(int(path.name) for path in folder.glob("*") if path.name.isdigit())
@@ -32,9 +38,10 @@ def saved_steps(folder: Path) -> list[int]:
 
 def save(folder: Path, step: int, state: Tree) -> None:
     arrays = _named_arrays(state)
-    with ocp.PyTreeCheckpointer() as checkpointer:
+    with _checkpointer() as checkpointer:
         checkpointer.save(folder.absolute() / str(step), {"state": arrays, "checksum": _seal(arrays)}, force=True)
-    kept = {str(number) for number in saved_steps(folder)[-KEPT:]}
+    # Any later step is a damaged one that a resumed run went back from.
+    kept = [str(number) for number in saved_steps(folder) if number <= step][-KEPT:]
     for path in folder.iterdir():
         if path.is_dir() and path.name not in kept:
             shutil.rmtree(path)
@@ -45,7 +52,7 @@ def restore(folder: Path, fresh: Tree) -> tuple[int, Tree]:
     expected = _named_arrays(fresh)
     for step in reversed(saved_steps(folder)):
         try:
-            with ocp.PyTreeCheckpointer() as checkpointer:
+            with _checkpointer() as checkpointer:
                 stored = checkpointer.restore(folder.absolute() / str(step))
             arrays = {name: np.asarray(stored["state"][name]).reshape(like.shape) for name, like in expected.items()}
             if not np.array_equal(_seal(arrays), stored["checksum"]):

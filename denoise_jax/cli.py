@@ -1,14 +1,13 @@
 """The `denoise-jax` command. Heavy libraries are imported by the verbs, so that help and mistakes answer at once."""
 
 import logging
-import signal
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from absl import flags
 
-from denoise_jax import verbs
+from denoise_jax import compile_cache, signals, verbs
 from denoise_jax.errors import UserError
 
 USAGE = """\
@@ -27,7 +26,7 @@ usage: denoise-jax VERB ...
 flags:
   --config.KEY=VALUE  change one setting, as in --config.effort=0.2 for a fifth of the training"""
 OVERRIDE = "--config."
-FAILED, MISUSED, INTERRUPTED = 1, 2, 128 + signal.SIGINT
+FAILED, MISUSED, SIGNALLED = 1, 2, 128
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Verb:
 VERBS = {
     "demo": Verb(verbs.demo, "", ("workdir", "config")),
     "denoise": Verb(verbs.denoise, "INPUT OUTPUT", ("workdir", "config", "model", "stage", "overwrite")),
-    "train": Verb(verbs.train, "", ("config",), ("workdir",)),
+    "train": Verb(verbs.train, "", ("config", "distributed", "coordinator", "hosts", "host_id"), ("workdir",)),
     "evaluate": Verb(verbs.evaluate, "NOISY CLEAN", ("stage", "json"), ("model",)),
     "inspect": Verb(verbs.inspect, "RUN", ("json",)),
     "shard": Verb(verbs.shard, "SOURCE TFDS_DIR", ("tile",)),
@@ -60,6 +59,12 @@ def _define_flags() -> flags.FlagValues:
     flags.DEFINE_bool("overwrite", False, "replace existing results (never inputs)", own)
     flags.DEFINE_bool("json", False, "print JSON", own)
     flags.DEFINE_integer("tile", 256, "the side of shard's tiles (default: 256)", lower_bound=16, flag_values=own)
+    flags.DEFINE_bool("distributed", False, "train with other processes, found through Slurm or a TPU slice", own)
+    flags.DEFINE_string(
+        "coordinator", None, "with --distributed, where nothing is to be found: host 0's HOST:PORT", own
+    )
+    flags.DEFINE_integer("hosts", None, "with --coordinator: the number of processes", flag_values=own)
+    flags.DEFINE_integer("host_id", None, "with --coordinator: this one's number, from 0", flag_values=own)
     return own
 
 
@@ -121,14 +126,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         command = _parse(arguments, values)
         status = FAILED
-        command()
+        compile_cache.enable()
+        with signals.raised():
+            command()
     except (UserError, OSError) as error:
         print(f"denoise-jax: {error}", file=sys.stderr)
         return status
-    except KeyboardInterrupt:
-        print(
-            "denoise-jax: interrupted. Training resumes from its last checkpoint if you repeat the command.",
-            file=sys.stderr,
-        )
-        return INTERRUPTED
+    except signals.Interrupted as interruption:
+        print(f"denoise-jax: stopped by {interruption}. Training resumes if you repeat the command.", file=sys.stderr)
+        return SIGNALLED + interruption.number
     return 0

@@ -24,6 +24,8 @@ def shared_defaults(method: str) -> ConfigDict:
             "effort": 1.0,  # Multiplies every stage's step count.
             "init_from": "",  # A run whose model the denoiser starts from.
             "checkpoint_seconds": 60.0,
+            "precision": "auto",  # bfloat16 on accelerators and float32 on a CPU; or either by name.
+            "microbatches": 1,  # Gradients are accumulated over this many parts of each batch.
             "data": {
                 "noisy": "",
                 "clean": "",
@@ -107,7 +109,8 @@ def validate(config: ConfigDict) -> None:
     for key, value in flatten(config).items():
         if isinstance(value, int | float) and not 0 <= value < math.inf:
             raise UserError(f"{key} is {value}; it must be a finite number, and not negative.")
-    require_positive(config, "effort", "data.memory_mb")
+    require_positive(config, "effort", "microbatches", "data.memory_mb")
+    require(config, "precision", ("auto", "float32", "bfloat16"))
     require(config, "data.feeder", FEEDERS)
     require(config, "data.noise.kind", KINDS)
     if 0 < config.data.noise.max_level < config.data.noise.level:

@@ -1,7 +1,9 @@
-"""Running a step on every local device."""
+"""Running a step on several devices."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 
 import jax
@@ -12,52 +14,76 @@ from denoise_jax.errors import UserError
 from denoise_jax.stage import DEVICE_AXIS, Batch, Metrics, Stage, Step, Tree, mean_over_devices
 
 PREFETCHED_BATCHES = 2
+MOST_CPU_DEVICES = 4  # Each one repeats the optimiser's work, and the slowest core sets the pace.
+
+_is_cpu_split = False
+
+
+def split_cpu() -> None:
+    """Give each core a device, unless the user has chosen a number. XLA runs a small convolution on one core only."""
+    global _is_cpu_split
+    is_chosen = jax.config.jax_num_cpu_devices > 0 or "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if is_chosen or jax.distributed.is_initialized():
+        return
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(RuntimeError):  # JAX is running already.
+        jax.config.update("jax_num_cpu_devices", min(cores, MOST_CPU_DEVICES))
+        _is_cpu_split = True
 
 
 def describe() -> str:
-    return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+    hosts = f" in {jax.process_count()} processes" if jax.process_count() > 1 else ""
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}{hosts}"
 
 
-def check_batch_size(stage: Stage) -> None:
+def count_for(stage: Stage, microbatches: int) -> int:
+    """How many devices share the stage's batch: all of them, or of those from `split_cpu` as many as divide it."""
     count = jax.device_count()
-    if stage.batch_size % count:
-        below = stage.batch_size // count * count
-        sizes = " or ".join(str(size) for size in (below, below + count) if size)
+    if _is_cpu_split and jax.default_backend() == "cpu":
+        count = max((n for n in range(1, count + 1) if stage.batch_size % (n * microbatches) == 0), default=1)
+    if stage.batch_size % (parts := count * microbatches):
+        below = stage.batch_size // parts * parts
+        sizes = " or ".join(str(size) for size in (below, below + parts) if size)
+        among = f"{count} device(s)" + (f" in {microbatches} microbatches" if microbatches > 1 else "")
         raise UserError(
-            f"{stage.name}'s batch of {stage.batch_size} does not divide among {count} devices. Use {sizes}."
+            f"{stage.name}'s batch of {stage.batch_size} does not divide among {among}. "
+            f"Set {stage.batch_size_key} to {sizes}."
         )
+    return count
 
 
 @lru_cache(maxsize=1)  # Stages in a row that share a step compile it once.
-def parallel_step(own_step: Step, batch_size: int) -> Callable[[Tree, Batch, jax.Array, int], tuple[Tree, Metrics]]:
+def parallel_step(own_step: Step) -> Callable[[Tree, Batch, jax.Array, int], tuple[Tree, Metrics]]:
     """Compile a stage's step. The state has no device axis, so a checkpoint does not depend on the devices."""
-    share = batch_size // jax.device_count()
 
     def step(state: Tree, batch: Batch, stage_key: jax.Array, number: int) -> tuple[Tree, Metrics]:
         # Keys follow the example, not the device: any number of devices draws the same noise.
+        share = len(jax.tree.leaves(batch)[0])
         examples = jax.lax.axis_index(DEVICE_AXIS) * share + np.arange(share)
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.fold_in(stage_key, number), examples)
-        state, metrics = own_step(state, batch, keys)
+        step_key = jax.random.fold_in(jax.random.wrap_key_data(stage_key), number)
+        state, metrics = own_step(state, batch, jax.vmap(jax.random.fold_in, (None, 0))(step_key, examples))
         return state, mean_over_devices(metrics)
 
     return jax.pmap(step, DEVICE_AXIS, in_axes=(None, 0, None, None), out_axes=None)
 
 
-def _on_devices(*spec: str) -> NamedSharding:
-    return NamedSharding(Mesh(np.array(jax.local_devices()), (DEVICE_AXIS,)), PartitionSpec(*spec))
+def _on_devices(count: int, *spec: str) -> NamedSharding:
+    local = jax.local_devices()[: count // jax.process_count()]
+    return NamedSharding(Mesh(np.array(local), (DEVICE_AXIS,)), PartitionSpec(*spec))
 
 
-def replicate(state: Tree) -> Tree:
+def replicate(state: Tree, count: int) -> Tree:
     """Place the state as a step returns it, or the second step would be compiled again."""
-    return jax.device_put(state, _on_devices())
+    return jax.device_put(state, _on_devices(count))
 
 
-def prefetch(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Split each batch among the devices, and start its transfer before the step that needs it."""
-    count, sharding = jax.local_device_count(), _on_devices(DEVICE_AXIS)
+def prefetch(batches: Iterator[Batch], count: int) -> Iterator[Batch]:
+    """Split this host's share of each batch among its devices, and start the transfer before a step needs it."""
+    sharding = _on_devices(count, DEVICE_AXIS)
     queue: deque[Batch] = deque()
     for batch in batches:
-        queue.append(jax.device_put({k: v.reshape(count, -1, *v.shape[1:]) for k, v in batch.items()}, sharding))
+        split = {name: values.reshape(sharding.num_devices, -1, *values.shape[1:]) for name, values in batch.items()}
+        queue.append(jax.device_put(split, sharding))
         if len(queue) > PREFETCHED_BATCHES:
             yield queue.popleft()
     yield from queue

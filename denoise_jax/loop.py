@@ -2,75 +2,91 @@
 
 import logging
 from collections.abc import Sequence
-from time import monotonic
+from dataclasses import dataclass
+from functools import partial
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from denoise_jax import checkpoint, devices, model_folder
+from denoise_jax import devices, hosts, model_folder
 from denoise_jax.errors import UserError
-from denoise_jax.run_folder import Run
-from denoise_jax.scaling import Scaling
+from denoise_jax.journal import Journal
+from denoise_jax.signals import Interrupted, StopRequest
 from denoise_jax.stage import Export, Metrics, Results, Stage, Tree
 
 log = logging.getLogger(__name__)
 
 ROWS_PER_STAGE = 50
 MOST_STEPS_PER_ROW = 50
+STEPS_AHEAD = 4  # Enough to keep the devices busy, and few enough that a request to stop is met soon.
 
 
 class Diverged(UserError):
     """A loss or a weight stopped being a finite number."""
 
 
-def run_stages(stages: Sequence[Stage], run: Run, config: ConfigDict, scaling: Scaling) -> Results:
-    results: dict[str, Export] = {}
-    for number, stage in enumerate(stages):
-        if not run.is_finished(stage.name):
-            key = jax.random.fold_in(jax.random.key(config.seed), number)
-            title = f"{stage.name} ({number + 1}/{len(stages)})"
-            state = _train(stage, run, key, results, config.checkpoint_seconds, title)
-            export = stage.export(jax.device_get(state))
-            model_folder.save(run.model(stage.name), model_folder.StoredModel(config.method, scaling, export))
-        # Read back even when fresh, so that a resumed run hands later stages exactly what an unbroken one does.
-        results[stage.name] = model_folder.load(run.model(stage.name)).export
-    return results
+@dataclass(frozen=True)
+class Loop:
+    config: ConfigDict
+    journal: Journal
+    stop: StopRequest
+
+    def run(self, stages: Sequence[Stage]) -> Results:
+        results: dict[str, Export] = {}
+        for number, stage in enumerate(stages):
+            if not hosts.on_lead(partial(self.journal.is_finished, stage)):
+                key = jax.random.fold_in(jax.random.key(self.config.seed), number)
+                state = self._train(stage, key, results, f"{stage.name} ({number + 1}/{len(stages)})")
+                hosts.on_lead(partial(self.journal.finish, stage, state))
+            # Read back even when fresh, so that a resumed run hands later stages exactly what an unbroken one does.
+            results[stage.name] = model_folder.unpack(hosts.on_lead(partial(self.journal.result, stage))).export
+        return results
+
+    def _train(self, stage: Stage, key: jax.Array, results: Results, title: str) -> Tree:
+        init_key, step_key = jax.random.split(key)
+        fresh = stage.init(init_key, results)
+        start, leaves = hosts.on_lead(partial(self.journal.begin, stage, fresh))
+        count = devices.count_for(stage, self.config.microbatches)
+        state = jax.tree.unflatten(jax.tree.structure(fresh), leaves)
+        state, step_key = devices.replicate((state, jax.random.key_data(step_key)), count)
+        step, batches = devices.parallel_step(stage.step), devices.prefetch(stage.batches(start), count)
+        steps_per_row = min(MOST_STEPS_PER_ROW, max(1, stage.steps // ROWS_PER_STAGE))
+        is_alone = jax.process_count() == 1  # Several hosts stop at a row, where they can agree on it.
+        pending: list[Metrics] = []
+        with tqdm(desc=title, total=stage.steps, initial=start, unit="step", mininterval=1, **_quiet()) as bar:
+            for done, batch in zip(range(start + 1, stage.steps + 1), batches, strict=False):
+                state, metrics = step(state, batch, step_key, done)
+                pending.append(metrics)
+                if len(pending) > STEPS_AHEAD:
+                    pending[-1 - STEPS_AHEAD]["loss"].block_until_ready()
+                if done % steps_per_row and done < stage.steps and not (is_alone and self.stop.number):
+                    continue
+                means = _finite_means(jax.device_get(pending), stage.name, done)
+                bar.set_postfix(loss=means["loss"], refresh=False)
+                bar.update(len(pending))
+                pending = []
+                signal = hosts.highest(self.stop.number)
+                hosts.on_lead(partial(self._record, stage, done, means, state, bool(signal)))
+                if signal:
+                    raise Interrupted(signal)
+        return jax.device_get(state)
+
+    def _record(self, stage: Stage, done: int, means: dict[str, float], state: Tree, is_stopping: bool) -> None:
+        self.journal.log(stage, done, means)
+        if is_stopping or done == stage.steps or self.journal.is_checkpoint_due():
+            state = jax.device_get(state)
+            if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+                raise _diverged("a weight", stage.name, done)
+            self.journal.save(stage, done, state)
+        if is_stopping:
+            log.info("\nSaved %s at step %d of %d.", stage.name, done, stage.steps)
 
 
-def _train(stage: Stage, run: Run, key: jax.Array, results: Results, checkpoint_seconds: float, title: str) -> Tree:
-    init_key, step_key = jax.random.split(key)
-    folder = run.checkpoints(stage.name)
-    start, state = checkpoint.restore(folder, stage.init(init_key, results))
-    if start:
-        log.info("Resuming %s at step %d of %d.", stage.name, start, stage.steps)
-    run.forget_metrics_after(stage.name, start)
-    earlier_seconds = max((row["seconds"] for row in run.metrics() if row["stage"] == stage.name), default=0)
-    steps_per_row = min(MOST_STEPS_PER_ROW, max(1, stage.steps // ROWS_PER_STAGE))
-    step = devices.parallel_step(stage.step, stage.batch_size)
-    state = devices.replicate(state)
-    batches = devices.prefetch(stage.batches(start))
-    began = saved = monotonic()
-    pending: list[Metrics] = []
-    with tqdm(desc=title, total=stage.steps, initial=start, unit="step", mininterval=1) as bar:
-        for done, batch in zip(range(start + 1, stage.steps + 1), batches, strict=False):
-            state, metrics = step(state, batch, step_key, done)
-            pending.append(metrics)
-            if done % steps_per_row and done < stage.steps:
-                continue  # Reading a metric waits for the device, so it is done only now and then.
-            means = _finite_means(jax.device_get(pending), stage.name, done)
-            seconds = round(earlier_seconds + monotonic() - began, 2)
-            run.log_metrics({"stage": stage.name, "step": done, "seconds": seconds, **means})
-            bar.set_postfix(loss=means["loss"], refresh=False)
-            bar.update(len(pending))
-            pending = []
-            if done == stage.steps or monotonic() - saved >= checkpoint_seconds:
-                if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(state))):
-                    raise _diverged("a weight", stage.name, done)
-                checkpoint.save(folder, done, state)
-                saved = monotonic()
-    return state
+def _quiet() -> dict[str, bool]:
+    """Passing `disable=False` would override TQDM_DISABLE."""
+    return {} if hosts.is_lead() else {"disable": True}
 
 
 def _finite_means(rows: Sequence[Metrics], stage: str, last_step: int) -> dict[str, float]:

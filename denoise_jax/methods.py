@@ -1,4 +1,4 @@
-"""How shared code reaches a method without knowing it. Each method is a package with the same three modules."""
+"""How shared code reaches a method without knowing it. Each method is a package with the same four modules."""
 
 import importlib
 from types import ModuleType
@@ -9,8 +9,8 @@ from denoise_jax.errors import UserError
 PACKAGES = {"gan2gan": "gan2gan_jax", "msfn": "msfn_jax"}
 
 
-def part(method: str, name: Literal["config", "networks", "recipe"]) -> ModuleType:
-    """`config` has `defaults()` and `validate(config)`, `networks` has `DENOISERS`, and `recipe` has `plan(config)`."""
+def part(method: str, name: Literal["config", "networks", "recipe", "sampling"]) -> ModuleType:
+    """They hold, in order: `defaults` and `validate`; `DENOISERS`; `plan`; and `sample_noise`."""
     if method not in PACKAGES:
         raise UserError(f"Unknown method {method!r}. The methods are {' and '.join(PACKAGES)}.")
     return importlib.import_module(f"{PACKAGES[method]}.{name}")

@@ -19,6 +19,8 @@ FORMAT_VERSION = 1
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.npz"
 
+Packed = dict[str, Any]  # The "description" and the "arrays", in a form that hosts can send each other.
+
 
 @dataclass(frozen=True)
 class StoredModel:
@@ -63,6 +65,10 @@ def save(folder: Path, model: StoredModel) -> None:
 
 
 def load(folder: Path) -> StoredModel:
+    return unpack(read(folder))
+
+
+def read(folder: Path) -> Packed:
     try:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         check_version(description, folder)
@@ -77,7 +83,11 @@ def load(folder: Path) -> StoredModel:
             f"The model in {folder} is damaged ({error}). Restore it from a copy, or delete that folder and repeat the "
             "training command to export it again."
         ) from error
-    tree = unflatten_dict(arrays, sep="/")
+    return {"description": description, "arrays": arrays}
+
+
+def unpack(packed: Packed) -> StoredModel:
+    description, tree = packed["description"], unflatten_dict(packed["arrays"], sep="/")
     arguments = {k: tuple(v) if isinstance(v, list) else v for k, v in description["arguments"].items()}
     tiles = TilePolicy(**description["tiles"])
     export = Export(description["network"], arguments, tiles, tree["variables"], tree.get("extras", {}))

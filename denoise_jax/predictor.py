@@ -1,25 +1,32 @@
 """Applying a trained denoiser to images of any size, type and layout."""
 
+import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from html import escape
 from typing import Any
 
 import jax
 import numpy as np
+from flax.traverse_util import flatten_dict
 
-from denoise_jax import methods
+from denoise_jax import methods, notebook
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.images.arrays import ArrayImage
 from denoise_jax.images.pages import PagedImage, PageSource, Plane
 from denoise_jax.model_folder import StoredModel
 from denoise_jax.pixels import is_grey, noiseless_mask, to_dtype
 from denoise_jax.scaling import Channel, Conversion, measure, merge
+from denoise_jax.stage import apply_network
 from denoise_jax.tiling import map_tiles
 
 log = logging.getLogger(__name__)
 
 PROFILED_PLANES = 5
+
+PlaneChange = Callable[[np.ndarray, Conversion, np.ndarray], None]
 
 
 class Remarks:
@@ -49,12 +56,18 @@ class Model:
         self.network = methods.part(stored.method, "networks").DENOISERS[stored.export.network](
             **stored.export.arguments
         )
-        self._apply = jax.jit(self.network.apply)
 
     def __repr__(self) -> str:
         size = sum(leaf.size for leaf in jax.tree.leaves(self.variables["params"]))
         kind = "RGB" if self.scaling.colours == 3 else f"{len(self.scaling.channels)} grey channel(s)"
         return f"<Model: {self.method}, {type(self.network).__name__}, {size:,} parameters, {kind}>"
+
+    def _repr_html_(self) -> str:
+        layers = [
+            {"parameter": name, "shape": values.shape, "root mean square": float(np.sqrt(np.square(values).mean()))}
+            for name, values in flatten_dict(self.variables["params"], sep="/").items()
+        ]
+        return f"<details><summary>{escape(repr(self)[1:-1])}</summary>{notebook.table('Parameters', layers)}</details>"
 
     def __call__(self, noisy: Any, axes: str | None = None) -> Any:
         """`axes`, such as "CYX", is needed only for an array that did not come from `read_image` and has channels."""
@@ -66,6 +79,19 @@ class Model:
         result = image.assemble(self.denoised_pages(image, remarks))
         remarks.tell()
         return result
+
+    def add_noise(self, clean: Any, seed: int = 0, axes: str | None = None) -> Any:
+        """`clean` with a sample of the learned noise, as a typical training picture would have it."""
+        sample, planes = methods.part(self.method, "sampling").sample_noise, itertools.count()
+
+        def add_to_plane(pixels: np.ndarray, conversion: Conversion, result: np.ndarray) -> None:
+            key = jax.random.fold_in(jax.random.key(seed), next(planes))
+            noise = sample(self.network, self.extras, conversion.to_model(pixels), conversion.index, key)
+            result[:] = to_dtype(pixels + np.float64(conversion.stored_span(pixels.dtype)) * noise, result.dtype)
+
+        image = ArrayImage(clean, axes)
+        self.check_kind(image.planes())
+        return image.assemble(self._pages(image, Remarks(), add_to_plane, has_noise=False))
 
     def check_kind(self, planes: Sequence[Plane]) -> None:
         """Refuse colour pictures for a grey model and the reverse. Grey saved as RGB counts as grey."""
@@ -84,6 +110,9 @@ class Model:
 
     def denoised_pages(self, image: PagedImage, remarks: Remarks) -> PageSource:
         """A function from a page's index to its denoised pixels. What the user should know is added to `remarks`."""
+        return self._pages(image, remarks, self.denoise_plane, has_noise=True)
+
+    def _pages(self, image: PagedImage, remarks: Remarks, change: PlaneChange, has_noise: bool) -> PageSource:
         # A stack is scaled as a whole, so that its planes stay comparable and an empty one is not blown up.
         stacks: dict[tuple[int, Channel], list[Plane]] = defaultdict(list)
         for index, page in enumerate(image.pages):
@@ -91,7 +120,7 @@ class Model:
                 stacks[page.series, plane.channel].append(plane)
         conversions: dict[tuple[int, Channel], Conversion] = {}
 
-        def denoise_page(index: int) -> np.ndarray:
+        def change_page(index: int) -> np.ndarray:
             page, pixels = image.pages[index], image.read_page(index)
             result = pixels.astype(page.dtype)
             for plane, group in zip(image.planes_of(index), page.groups, strict=True):
@@ -100,12 +129,15 @@ class Model:
                     stack = stacks[key]
                     chosen = np.unique(np.linspace(0, len(stack) - 1, PROFILED_PLANES).round().astype(int))
                     samples = (stack[at].read() for at in chosen) if len(stack) > 1 else [pixels[..., group]]
-                    conversions[key] = self.scaling.fit(plane.channel, merge([measure(one) for one in samples]))
+                    profile = merge([measure(one) for one in samples])
+                    if not has_noise:  # Then its contrast alone says which intensity scale it is on.
+                        profile = replace(profile, noise=0.0)
+                    conversions[key] = self.scaling.fit(plane.channel, profile)
                     remarks.add(image.name, conversions[key].remarks)
-                self.denoise_plane(pixels[..., group], conversions[key], result[..., group])
+                change(pixels[..., group], conversions[key], result[..., group])
             return result
 
-        return denoise_page
+        return change_page
 
     def denoise_plane(self, pixels: np.ndarray, conversion: Conversion, result: np.ndarray) -> None:
         """Denoise height x width x colours into `result`."""
@@ -113,7 +145,7 @@ class Model:
 
         def correction(tile: np.ndarray) -> np.ndarray:
             noisy = conversion.to_model(tile)
-            change = np.asarray(self._apply(variables, noisy[None], channel))[0] - noisy
+            change = np.asarray(apply_network(self.network, variables, noisy[None], channel))[0] - noisy
             # Values so far out of range that they overflow the network stay as they are.
             return np.where(noiseless_mask(noisy)[..., None] | ~np.isfinite(change), 0, change)
 

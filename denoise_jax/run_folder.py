@@ -11,21 +11,25 @@ from typing import Any
 import filelock
 import jax
 
-from denoise_jax import model_folder
-from denoise_jax.atomic import write_json, write_text
+from denoise_jax import model_folder, notebook
+from denoise_jax.atomic import remove_partial_files, write_json, write_text
 from denoise_jax.errors import UserError, first_few
 
 log = logging.getLogger(__name__)
 
-# The fingerprint stands for the sources, so data may move. The rest does not change the result.
-FREE_KEYS = ("data.noisy", "data.clean", "data.unpaired", "init_from", "checkpoint_seconds")
+PATH_KEYS = ("data.noisy", "data.clean", "data.unpaired", "init_from")
+# The fingerprint stands for the sources, so data may move. The rest may have to change with the hardware.
+FREE_KEYS = (*PATH_KEYS, "checkpoint_seconds", "precision", "microbatches")
 START_AGAIN = "Choose another --workdir, or delete that folder to start again."
 
 
 class Run:
+    """A run folder, finished or not."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self.report = self.path / "report.html"
+        self.tensorboard = self.path / "tensorboard"
         self._record = self.path / "run.json"
         self._metrics = self.path / "metrics.jsonl"
         self._assessment = self.path / "assessment.json"
@@ -37,11 +41,41 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
+    def _repr_html_(self) -> str:
+        summary = self.summary()
+        state = "finished" if summary["finished"] else "not finished"
+        stages = [
+            {
+                "stage": stage["name"],
+                "step": f"{stage['step']} of {stage['steps']}",
+                "seconds": round(stage["seconds"]),
+                "loss": stage["metrics"].get("loss", ""),
+            }
+            for stage in summary["stages"]
+        ]
+        page = notebook.table(f"{self.path}: {summary['method']}, {state}, on {summary['devices']}", stages)
+        if assessment := summary["assessment"]:
+            keys = ("kept_stage", "estimated_psnr_before", "estimated_psnr_after", "residual_whiteness")
+            caption = f"Verdict: {assessment['verdict']}. {assessment['reason']}"
+            page += notebook.table(caption, [{key.replace("_", " "): assessment[key] for key in keys}])
+        return page
+
     def checkpoints(self, stage: str) -> Path:
         return self.path / "checkpoints" / stage
 
     def model(self, stage: str) -> Path:
         return self.path / "models" / stage
+
+    def snapshot(self, stage: str, step: int) -> Path:
+        """An unfinished stage's model lies in its checkpoint, and is pruned with it."""
+        return self.checkpoints(stage) / str(step) / "model"
+
+    def newest_model(self, stage: str) -> Path | None:
+        if self.is_finished(stage):
+            return self.model(stage)
+        steps = sorted(int(path.name) for path in self.checkpoints(stage).glob("*") if path.name.isdigit())
+        snapshots = (self.snapshot(stage, step) for step in reversed(steps))
+        return next(filter(model_folder.holds_model, snapshots), None)
 
     def record(self) -> dict[str, Any]:
         if not self._record.is_file():
@@ -92,6 +126,7 @@ class Run:
                 write_json(self._record, {"format": version, "config": config, "fingerprint": fingerprint, **details})
             elif self.record()["fingerprint"] != fingerprint:
                 raise UserError(f"{self.path} was started on other data. {START_AGAIN}")
+            remove_partial_files(self.path)
             yield
         finally:
             lock.release()
@@ -148,18 +183,29 @@ class Run:
 
 
 def find_model(path: str | os.PathLike[str], stage: str | None = None) -> Path:
-    """The folder of a run's model: the named stage's, else the kept or last one's. A model folder stands for itself."""
+    """The folder of a run's model: the named stage's, else the kept or last one's. A model folder stands for itself.
+
+    A stage that is still training gives its newest checkpoint's, if it is named or no stage has finished.
+    """
     if stage is None and model_folder.holds_model(Path(path)):
         return Path(path)
     run = Run(path)
-    stages = run.stages
-    finished = [name for name in stages if run.is_finished(name)]
-    if not finished:
-        raise UserError(f"{run.path} has not finished a stage. Repeat its training command to resume it.")
-    if stage is None and finished[-1] != stages[-1]:
-        log.warning("%s is not finished; using its stage %s.", run.path, finished[-1])
-    if stage is None and run.assessment().get("verdict") == "failed":
-        log.warning("%s failed its own check: %s", run.path, run.assessment()["reason"])
-    if stage is not None and stage not in finished:
-        raise UserError(f"{run.path} has no finished stage {stage!r}. It has {', '.join(finished)}.")
-    return run.model(stage or run.assessment().get("kept_stage", finished[-1]))
+    models = {name: folder for name in run.stages if (folder := run.newest_model(name))}
+    if not models:
+        raise UserError(f"{run.path} has saved no model yet. Wait for it, or repeat its training command to resume it.")
+    if stage is not None and stage not in models:
+        raise UserError(f"{run.path} has no model of a stage {stage!r}. It has {', '.join(models)}.")
+    assessment = run.assessment()
+    finished = [name for name in models if models[name] == run.model(name)]
+    chosen = stage or assessment.get("kept_stage", (finished or list(models))[-1])
+    if chosen not in models:
+        raise UserError(
+            f"{run.model(chosen)} is missing. Restore it, or repeat the training command to export it again."
+        )
+    if chosen not in finished:
+        log.warning("%s is not finished; using step %s of %s.", run.path, models[chosen].parent.name, chosen)
+    elif stage is None and run.stages[-1] not in finished:
+        log.warning("%s is not finished; using its stage %s.", run.path, chosen)
+    if stage is None and assessment.get("verdict") == "failed":
+        log.warning("%s failed its own check: %s", run.path, assessment["reason"])
+    return models[chosen]

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any
 
 import jax
+from jax.typing import DTypeLike
 
 from denoise_jax.tiling import TilePolicy
 
@@ -21,6 +23,13 @@ def mean_over_devices(tree: Tree) -> Tree:
     return jax.lax.pmean(tree, DEVICE_AXIS)
 
 
+def compute_dtype(precision: str) -> DTypeLike:
+    """The type of the networks' inner convolutions. Parameters, first and last layers, PCA and losses are float32."""
+    if precision == "auto":
+        return "float32" if jax.default_backend() == "cpu" else "bfloat16"
+    return precision
+
+
 @dataclass(frozen=True)
 class Export:
     """What a stage leaves behind: a denoiser, and whatever else later stages or notebooks need."""
@@ -33,8 +42,15 @@ class Export:
 
 
 def constructor_arguments(network: Any) -> dict[str, Any]:
-    """What it takes to build a linen module again."""
-    return {own.name: getattr(network, own.name) for own in fields(network) if own.name not in ("name", "parent")}
+    """What it takes to build a linen module again. A stored model computes in float32, whatever trained it."""
+    left_out = ("name", "parent", "dtype")
+    return {own.name: getattr(network, own.name) for own in fields(network) if own.name not in left_out}
+
+
+@partial(jax.jit, static_argnums=0)
+def apply_network(network: Any, variables: Tree, images: jax.Array, channel: jax.Array) -> jax.Array:
+    """Equal networks, such as those of a run's rounds, share one compiled program."""
+    return network.apply(variables, images, channel)
 
 
 Results = Mapping[str, Export]
@@ -50,6 +66,7 @@ class Stage:
     name: str
     steps: int
     batch_size: int
+    batch_size_key: str  # Where the config sets it.
     init: Callable[[jax.Array, Results], Tree]
     batches: Callable[[int], Iterator[Batch]]  # From the given step on.
     step: Step

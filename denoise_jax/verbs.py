@@ -1,6 +1,7 @@
 """What each verb of the command does and prints. Results go to standard output, progress to standard error."""
 
 import ast
+import logging
 from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -74,11 +75,27 @@ def denoise(
         )
 
 
-def train(workdir: str, config: str | None, overrides: Overrides) -> None:
+def train(
+    workdir: str,
+    config: str | None,
+    overrides: Overrides,
+    distributed: bool,
+    coordinator: str | None,
+    hosts: int | None,
+    host_id: int | None,
+) -> None:
     resolved = _resolve(config, overrides)
+    if not distributed and (coordinator, hosts, host_id) != (None, None, None):
+        raise UserError("--coordinator, --hosts and --host_id are for several processes. Add --distributed.")
+    from denoise_jax.hosts import is_lead, join, on_lead
+
+    if distributed:
+        join(coordinator, hosts, host_id)
+        if not is_lead():
+            logging.disable(logging.INFO)
     run = dj.train(resolved, workdir)
-    _conclude(run)
-    print(f"Model: {run.path}")
+    on_lead(lambda: _conclude(run))
+    on_lead(lambda: print(f"Model: {run.path}"))
 
 
 def _conclude(run: "Run") -> None:

@@ -6,12 +6,10 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from flax import linen as nn
 
 from denoise_jax.layers import box_mean
-from denoise_jax.stage import Batch, Results, Tree
+from denoise_jax.stage import Batch, Results, Tree, apply_network
 from gan2gan_jax import noise_model, verdict, wgan
 from gan2gan_jax.networks import Networks, rebuild
 from gan2gan_jax.noise_statistics import band_powers, spread_out
@@ -52,7 +50,7 @@ def assess(
     def denoise(name: str, images: np.ndarray, batch: Batch) -> np.ndarray:
         parts = [slice(at, at + CHUNK) for at in range(0, len(images), CHUNK)]
         denoiser, variables = rebuild(results[name]), results[name].variables
-        return np.concatenate([_apply(denoiser, variables, images[p], batch["channel"][p]) for p in parts])
+        return np.concatenate([apply_network(denoiser, variables, images[p], batch["channel"][p]) for p in parts])
 
     trials = []
     for channel, survey in enumerate(surveys):
@@ -79,11 +77,6 @@ def assess(
     ]
     means = {key: float(np.mean([own[key] for own in channels])) for key in channels[0]}
     return {**verdict.judge(channels), "kept_stage": kept, **means, "channels": channels, "risks": risks}
-
-
-@partial(jax.jit, static_argnums=0)
-def _apply(denoiser: nn.Module, variables: Tree, images: jax.Array, channel: jax.Array) -> jax.Array:
-    return jnp.asarray(denoiser.apply(variables, images, channel))
 
 
 def choose_round(risks: dict[str, float]) -> str:

@@ -38,7 +38,7 @@ def defaults() -> ConfigDict:
         "sigmoid": True,
     }
     config.rounds = {
-        "steps": (200, 200, 250, 500, 1200, 5500),  # One entry a round.
+        "steps": (200, 200, 300, 700, 1800, 9000),  # One entry a round.
         "batch_size": 8,
         "crop": 48,
         "target": "expectation",  # Or "noisy".

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
+from jax.typing import DTypeLike
 
 from denoise_jax.layers import box_mean, fold, unfold
 
@@ -90,15 +91,16 @@ class ResidualBlock(nn.Module):
     """Each fluorescence channel has its own gains in the branch, so that one network can treat them differently."""
 
     channels: int
+    dtype: DTypeLike
 
     @nn.compact
     def __call__(self, x: jax.Array, channel: jax.Array) -> jax.Array:
         width = x.shape[-1]
-        hidden = nn.Conv(width, (3, 3))(x)
+        hidden = nn.Conv(width, (3, 3), dtype=self.dtype)(x)
         if self.channels > 1:
             hidden *= self.param("gains", nn.initializers.ones, (self.channels, width))[channel][:, None, None]
         small = nn.initializers.variance_scaling(0.1, "fan_in", "normal")
-        return x + nn.Conv(width, (3, 3), kernel_init=small)(nn.silu(hidden))
+        return x + nn.Conv(width, (3, 3), kernel_init=small, dtype=self.dtype)(nn.silu(hidden))
 
 
 class UNet(nn.Module):
@@ -113,17 +115,18 @@ class UNet(nn.Module):
     sigmoid: bool = False
     free_below: tuple[float, ...] = ()
     free_above: tuple[float, ...] = ()
+    dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(self, images: jax.Array, channel: jax.Array, train: bool = False) -> jax.Array:
         (fine, coarse), channels = self.widths, len(self.noise_stds)
         unit = _per_image(self.noise_stds, channel)
         inputs, samples = detail_and_brightness(images, unit), 4 * images.shape[-1]
-        skip = ResidualBlock(channels)(nn.Conv(fine, (3, 3))(inputs), channel)
+        skip = ResidualBlock(channels, self.dtype)(nn.Conv(fine, (3, 3))(inputs), channel)
         x = nn.Conv(coarse, (1, 1))(fold(skip, 2))
         for _ in range(2):
-            x = ResidualBlock(channels)(x, channel)
-        x = ResidualBlock(channels)(skip + unfold(nn.Conv(4 * fine, (1, 1))(x), 2), channel)
+            x = ResidualBlock(channels, self.dtype)(x, channel)
+        x = ResidualBlock(channels, self.dtype)(skip + unfold(nn.Conv(4 * fine, (1, 1))(x), 2), channel)
         # Each pixel is shifted, and moved towards a guess as far as a gate says. Replacing an outlier while keeping its
         # neighbours exactly takes such a product, which convolutions and ReLUs imitate only slowly.
         shift, gate, guess = jnp.split(nn.Conv(3 * samples, (3, 3), kernel_init=nn.initializers.zeros)(x), 3, axis=-1)

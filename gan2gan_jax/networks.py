@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from flax import linen as nn
+from ml_collections import ConfigDict
 
-from denoise_jax.stage import Export, Tree, constructor_arguments
+from denoise_jax.stage import Export, Tree, compute_dtype, constructor_arguments
 from denoise_jax.tiling import TilePolicy
 from gan2gan_jax.fast_networks import Critic, FilterGenerator, Restorer, UNet
 from gan2gan_jax.paper_networks import BatchNormCritic, DnCNN, TransposedGenerator
@@ -25,22 +26,23 @@ class Networks:
     units: tuple[float, ...]
 
 
-def fast(
-    colours: int, noise_stds: tuple[float, ...], widths: tuple[int, ...], critic_widths: tuple[int, ...], sigmoid: bool
-) -> Networks:
+def fast(config: ConfigDict, colours: int, noise_stds: tuple[float, ...]) -> Networks:
+    denoiser = UNet(tuple(config.rounds.widths), noise_stds, dtype=compute_dtype(config.precision))
     return Networks(
         FilterGenerator(colours, len(noise_stds)),
-        UNet(widths, noise_stds, sigmoid),
-        Restorer(widths[0], noise_stds),
-        Critic(critic_widths, len(noise_stds)),
-        UNet(widths, noise_stds),
+        denoiser.clone(sigmoid=config.wgan.sigmoid),
+        Restorer(config.rounds.widths[0], noise_stds),
+        Critic(tuple(config.wgan.critic_widths), len(noise_stds)),
+        denoiser,
         noise_stds,
     )
 
 
-def paper(colours: int, critic_widths: tuple[int, ...], sigmoid: bool) -> Networks:
-    g2 = DnCNN(15, sigmoid=sigmoid)
-    return Networks(TransposedGenerator(colours), g2, DnCNN(17), BatchNormCritic(critic_widths), DnCNN(17), (1.0,))
+def paper(config: ConfigDict, colours: int) -> Networks:
+    dtype = compute_dtype(config.precision)
+    denoiser, critic = DnCNN(17, dtype=dtype), BatchNormCritic(tuple(config.wgan.critic_widths), dtype)
+    g2 = DnCNN(15, sigmoid=config.wgan.sigmoid, dtype=dtype)
+    return Networks(TransposedGenerator(colours), g2, denoiser.clone(), critic, denoiser, (1.0,))
 
 
 def rebuild(export: Export) -> nn.Module:

@@ -11,6 +11,7 @@ import optax
 from flax import linen as nn
 from ml_collections import ConfigDict
 
+from denoise_jax.accumulation import mean_over_parts
 from denoise_jax.config import scaled_steps
 from denoise_jax.feed.dataset import Dataset
 from denoise_jax.layers import box_mean
@@ -39,6 +40,7 @@ class Round:
     networks: Networks
     teacher: nn.Module
     settings: ConfigDict
+    microbatches: int = 1
     undoes_clipping: bool = False
 
     def make_pair(self, frozen: Tree, batch: Batch, keys: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -64,25 +66,31 @@ class Round:
             target -= noise_model.clipping_bias(tables, brightness, batch)
         return clean + noise_model.scaled(tables, noise, brightness, batch), target, strength
 
-    def step(self, state: Tree, batch: Batch, keys: jax.Array) -> tuple[Tree, Metrics]:
-        denoiser, channel = self.networks.denoiser, batch["channel"]
-        noisy, target, strength = self.make_pair(state["frozen"], batch, keys)
+    def loss(
+        self, params: Tree, statistics: Tree, frozen: Tree, batch: Batch, keys: jax.Array
+    ) -> tuple[jax.Array, Tree]:
+        noisy, target, strength = self.make_pair(frozen, batch, keys)
         # PSNR counts relative error, so a noisy picture must not drown out a quiet one.
-        unit = jnp.asarray(self.networks.units).take(channel, mode="clip")
+        unit = jnp.asarray(self.networks.units).take(batch["channel"], mode="clip")
         weights = 1 / (unit * jnp.maximum(strength.mean(axis=(1, 2, 3)), unit / 4))
+        result, statistics = apply_training(self.networks.denoiser, params, statistics, noisy, batch["channel"])
+        return (weights * jnp.square(result - target).mean(axis=(1, 2, 3))).mean(), statistics
 
-        def loss(params: Tree) -> tuple[jax.Array, Tree]:
-            result, statistics = apply_training(denoiser, params, state["statistics"], noisy, channel)
-            return (weights * jnp.square(result - target).mean(axis=(1, 2, 3))).mean(), statistics
+    def step(self, state: Tree, batch: Batch, keys: jax.Array) -> tuple[Tree, Metrics]:
+        def slopes(statistics: Tree, part: tuple[Batch, jax.Array]) -> tuple[Tree, Tree]:
+            differentiate = jax.value_and_grad(self.loss, has_aux=True)
+            (value, statistics), gradients = differentiate(state["params"], statistics, state["frozen"], *part)
+            return statistics, (value, gradients)
 
-        (value, statistics), gradients = jax.value_and_grad(loss, has_aux=True)(state["params"])
+        statistics, (value, gradients) = mean_over_parts(slopes, self.microbatches, state["statistics"], (batch, keys))
         optimizer = make_optimizer(self.settings, state["frozen"]["steps"])
         updates, optimizer_state = optimizer.update(mean_over_devices(gradients), state["optimizer"], state["params"])
         params = optax.apply_updates(state["params"], updates)
         return {**state, "params": params, "statistics": statistics, "optimizer": optimizer_state}, {"loss": value}
 
     def export(self, state: Tree) -> Export:
-        return export(self.networks.denoiser, {"params": state["params"], "batch_stats": state["statistics"]}, {})
+        variables = {"params": state["params"], "batch_stats": state["statistics"]}
+        return export(self.networks.denoiser, variables, {name: state["frozen"][name] for name in ("g1", "tables")})
 
 
 def stages(
@@ -90,7 +98,7 @@ def stages(
 ) -> list[Stage]:
     """The first round starts from `initial`, or from scratch, and each later one from the round before."""
     settings = config.rounds
-    first, later = Round(networks, networks.g2, settings), Round(networks, networks.denoiser, settings)
+    first, later = (Round(networks, own, settings, config.microbatches) for own in (networks.g2, networks.denoiser))
 
     def stage(number: int, steps: int) -> Stage:
         name = round_name(number)
@@ -120,6 +128,7 @@ def stages(
         def batches(start: int) -> Iterator[Batch]:
             return data.batches(name, start, settings.batch_size, settings.crop, transpose=False)
 
-        return Stage(name, steps, settings.batch_size, init, batches, functions.step, functions.export)
+        step = functions.step
+        return Stage(name, steps, settings.batch_size, "rounds.batch_size", init, batches, step, functions.export)
 
     return [stage(number, scaled_steps(config, steps)) for number, steps in enumerate(settings.steps, 1)]

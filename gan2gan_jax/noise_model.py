@@ -80,6 +80,13 @@ def scaled(tables: Tree, noise: jax.Array, clean: jax.Array, batch: Batch) -> ja
     return std * confine(_regrain(noise, tables["grains"][_rows(tables, batch)]), below, above)
 
 
+def typical(tables: Tree, noise: jax.Array, clean: jax.Array, channel: ArrayLike) -> jax.Array:
+    """`scaled` for images of any shape that were not surveyed."""
+    batch = {"channel": channel, "example": np.zeros(len(clean), np.int32)}
+    std, below, above = _std_and_rooms({**tables, "rows": jnp.array([-1])}, clean, batch)
+    return std * confine(noise, below, above)
+
+
 def clipping_bias(tables: Tree, mean: jax.Array, batch: Batch) -> jax.Array:
     """How far clipping has moved the noisy pixels' mean from the true value, at the bounds found to be clippings."""
     std, below, above = _std_and_rooms(tables, mean, batch)

@@ -3,18 +3,21 @@
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 from flax import linen as nn
+from jax.typing import DTypeLike
 
 from denoise_jax.stage import DEVICE_AXIS
 
 LATENT = 128
+PATCH = 64
 Conv = partial(nn.Conv, use_bias=False, kernel_init=nn.initializers.normal(0.02))
 Deconv = partial(nn.ConvTranspose, kernel_size=(4, 4), use_bias=False, kernel_init=nn.initializers.normal(0.02))
 
 
 def batch_norm(x: jax.Array, train: bool) -> jax.Array:
-    """Statistics are shared by all devices. Flax's momentum of 0.9 is PyTorch's 0.1."""
-    return nn.BatchNorm(use_running_average=not train, momentum=0.9, axis_name=DEVICE_AXIS)(x)
+    """Statistics are float32, and shared by all devices. Flax's momentum of 0.9 is PyTorch's 0.1."""
+    return nn.BatchNorm(use_running_average=not train, momentum=0.9, axis_name=DEVICE_AXIS, dtype=x.dtype)(x)
 
 
 class TransposedGenerator(nn.Module):
@@ -40,12 +43,13 @@ class DnCNN(nn.Module):
     depth: int
     width: int = 64
     sigmoid: bool = False
+    dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(self, images: jax.Array, channel: jax.Array | None = None, train: bool = False) -> jax.Array:
         x = nn.relu(Conv(self.width, (3, 3))(images))
         for _ in range(self.depth - 2):
-            x = nn.relu(batch_norm(Conv(self.width, (3, 3))(x), train))
+            x = nn.relu(batch_norm(Conv(self.width, (3, 3), dtype=self.dtype)(x), train))
         result = images - Conv(images.shape[-1], (3, 3))(x)
         return nn.sigmoid(result) if self.sigmoid else result
 
@@ -54,9 +58,11 @@ class BatchNormCritic(nn.Module):
     """f1 and f2: one score per image."""
 
     widths: tuple[int, ...]
+    dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(self, x: jax.Array, channel: jax.Array | None = None, train: bool = False) -> jax.Array:
-        for width in self.widths:
-            x = nn.leaky_relu(batch_norm(Conv(width, (4, 4), strides=2, padding=1)(x), train), 0.2)
+        for layer, width in enumerate(self.widths):
+            convolution = Conv(width, (4, 4), strides=2, padding=1, dtype=self.dtype if layer else None)
+            x = nn.leaky_relu(batch_norm(convolution(x), train), 0.2)
         return Conv(1, (4, 4), padding="VALID")(x).mean(axis=(1, 2, 3))

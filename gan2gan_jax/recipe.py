@@ -28,15 +28,12 @@ def plan(config: ConfigDict, noisy: sources.Keyed | None, initial: StoredModel |
         )
     surveys = [survey_channel(pictures, config) for pictures in by_channel]
 
-    critic_widths, sigmoid = tuple(config.wgan.critic_widths), config.wgan.sigmoid
     if config.networks == "fast":
-        nets = networks.fast(
-            colours, tuple(s.std for s in surveys), tuple(config.rounds.widths), critic_widths, sigmoid
-        )
+        nets = networks.fast(config, colours, tuple(survey.std for survey in surveys))
     elif len(scales) > 1:
         raise UserError("The paper's networks model one kind of noise. Split the channels, or use the gan2gan preset.")
     else:
-        nets = networks.paper(colours, critic_widths, sigmoid)
+        nets = networks.paper(config, colours)
     if initial:
         nets = replace(nets, denoiser=_starting_denoiser(initial, nets))
 
@@ -51,7 +48,7 @@ def plan(config: ConfigDict, noisy: sources.Keyed | None, initial: StoredModel |
 
 
 def _starting_denoiser(initial: StoredModel, own: networks.Networks) -> nn.Module:
-    denoiser = networks.rebuild(initial.export)
+    denoiser = networks.rebuild(initial.export).clone(dtype=own.denoiser.dtype)
     if type(denoiser) is not type(own.denoiser):
         raise UserError("init_from holds a model of other networks. Use the preset that trained it.")
     return denoiser.clone(free_below=(), free_above=(), sigmoid=False) if isinstance(denoiser, UNet) else denoiser

@@ -50,7 +50,9 @@ class Strength:
     def uniform(cls, pictures: int, colours: int) -> "Strength":
         knots = np.tile(np.linspace(0, 1, KNOTS), (colours, 1))
         grains = np.ones((pictures, GRAIN_BANDS, GRAIN_BANDS, colours))
-        return cls(knots, np.ones((pictures, *knots.shape)), grains, np.zeros(pictures, bool), np.ones((pictures, colours)))
+        return cls(
+            knots, np.ones((pictures, *knots.shape)), grains, np.zeros(pictures, bool), np.ones((pictures, colours))
+        )
 
     def at(self, intensity: np.ndarray, owners: np.ndarray) -> np.ndarray:
         """The std for N x colours intensities in the pictures `owners`."""
@@ -86,8 +88,8 @@ def measure_blocks(pictures: Sequence[Picture]) -> Blocks:
     return Blocks(len(pictures), *(np.concatenate(column) for column in zip(*found, strict=True)))
 
 
-def fit_strength(blocks: Blocks, smooth: np.ndarray, donors: np.ndarray) -> Strength:
-    """`smooth` are smooth patches from the pictures `donors`. They show the shape of the noise's spectrum."""
+def fit_strength(blocks: Blocks, smooth: np.ndarray) -> Strength:
+    """`smooth` are smooth patches, which show the shape of the noise's spectrum."""
     count, side, _, colours = smooth.shape
     parts = smooth.reshape(count, side // BLOCK, BLOCK, side // BLOCK, BLOCK, colours).swapaxes(2, 3)
     spectra = _shape_of_spectrum(_power(parts.reshape(-1, BLOCK, BLOCK, colours)))
@@ -102,7 +104,7 @@ def fit_strength(blocks: Blocks, smooth: np.ndarray, donors: np.ndarray) -> Stre
             (power[:, band] / noise[band]).mean(axis=1) + 1e-20
             for band in (ranked[: len(ranked) // 2], ranked[-len(ranked) // 4 :])
         )
-        knots, curves, plain, even = _fit_colour(blocks, blocks.means[:, colour], energy, structure / energy, donors)
+        knots, curves, plain, even = _fit_colour(blocks, blocks.means[:, colour], energy, structure / energy)
         grains, gains = _fit_grains(blocks.owners[even], blocks.pictures, power[even] / energy[even, None], noise)
         quiet = _quiet_shares(blocks.owners, blocks.means[:, colour], np.sqrt(energy), knots, curves)
         fits.append((knots, curves * gains[:, None], grains, plain, quiet))
@@ -143,9 +145,7 @@ def _bin_intensities(means: np.ndarray) -> np.ndarray:
     return np.unique(np.searchsorted(edges, means), return_inverse=True)[1]
 
 
-def _fit_colour(
-    blocks: Blocks, means: np.ndarray, energy: np.ndarray, busyness: np.ndarray, donors: np.ndarray
-) -> tuple[np.ndarray, ...]:
+def _fit_colour(blocks: Blocks, means: np.ndarray, energy: np.ndarray, busyness: np.ndarray) -> tuple[np.ndarray, ...]:
     """Fit log std = level[picture] + curve[intensity], then let each picture depart from it where it has evidence.
 
     Returns the knots, the curves, which pictures are plain, and which blocks show their picture's own grain.
@@ -168,13 +168,13 @@ def _fit_colour(
         decile, median = busyness[own[[len(own) // 10, len(own) // 2]]]
         even[cell] = len(own) >= 2 * FEWEST_BLOCKS and median <= min(EVEN_BUSYNESS, EVEN_SCATTER * decile)
 
-    levels = _fit_levels(measured, witnesses, counts, plain, donors, VARIED_CEILING)[0][plain]
+    levels = _fit_levels(measured, witnesses, counts, plain, VARIED_CEILING)[0][plain]
     are_varied = plain.any() and np.ptp(np.quantile(levels, [0.1, 0.9])) > np.log(VARIED_LEVELS)
     even &= are_varied
     measured, witnesses = np.where(even, typical, measured), np.where(even, counts, witnesses)
     trusted = witnesses.sum(axis=1) >= needed
     level, curve, ceiling = _fit_levels(
-        measured, witnesses, counts, trusted, donors, VARIED_CEILING if are_varied else ALIKE_CEILING
+        measured, witnesses, counts, trusted, VARIED_CEILING if are_varied else ALIKE_CEILING
     )
     fitted = level[:, None] + curve
     departure = np.where(trusted[:, None] | even, measured, np.minimum(measured, ceiling + curve)) - fitted
@@ -187,7 +187,7 @@ def _evidence(witnesses: np.ndarray) -> np.ndarray:
 
 
 def _fit_levels(
-    measured: np.ndarray, witnesses: np.ndarray, counts: np.ndarray, trusted: np.ndarray, donors: np.ndarray, ceiling_quantile: float
+    measured: np.ndarray, witnesses: np.ndarray, counts: np.ndarray, trusted: np.ndarray, ceiling_quantile: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Split a pictures x bins table into levels and a curve. No untrusted picture's level may pass the ceiling."""
     weights = _evidence(witnesses) + 0.05 * np.minimum(1, counts / FEWEST_BLOCKS)
@@ -199,7 +199,7 @@ def _fit_levels(
     for _ in range(FIT_PASSES):
         curve = quantile(measured - level[:, None], axis=0)
         level = np.where(counts.any(axis=1), quantile(measured - curve, axis=1), 0)
-        ceiling = np.quantile(level[trusted], ceiling_quantile) if trusted.any() else np.median(level[donors])
+        ceiling = np.quantile(level[trusted], ceiling_quantile) if trusted.any() else np.median(level)
         level = np.where(trusted, level, np.minimum(level, ceiling))
     return level, curve, float(ceiling)
 

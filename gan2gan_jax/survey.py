@@ -20,8 +20,9 @@ BAND_EXCESS = 2.5
 # The best few of many patches of correlated noise are whiter than that noise is. A wider threshold offsets this.
 THRESHOLD_MARGIN = 1.08
 OWN_SHARE = 0.02
-# Noise is everywhere. If most pictures have parts this much quieter than the smooth patches imply, those were texture.
-CONTRADICTED = 1 / 3
+# The strength in a typical picture's quietest parts, over the fitted one, is 0.8 for raw noise and 0.5 after JPEG.
+TOO_QUIET, SUSPICIOUSLY_QUIET = 1 / 3, 2 / 3
+FEW_PLAIN_PICTURES = 0.05
 QUIET_PICTURES = 0.35
 AMPLE_CANDIDATES = 400
 LARGE_PATCH_ALLOWANCE = 0.06  # How much higher than small patches' their threshold may be.
@@ -54,12 +55,12 @@ def survey_channel(pictures: Sequence[Picture], config: ConfigDict) -> ChannelSu
         return ChannelSurvey(candidates, threshold, chosen, values, uniform, unbounded, rooms, float(values.std()))
 
     blocks = measure_blocks(pictures)
-    strength = fit_strength(blocks, values, candidates.owners[chosen])
+    strength = fit_strength(blocks, values)
     if not settings.threshold:
         threshold *= THRESHOLD_MARGIN
         chosen = patches.select(candidates, _thresholds(candidates, strength, threshold), settings.most)
         values = candidates.values(chosen)
-        strength = fit_strength(blocks, values, candidates.owners[chosen])
+        strength = fit_strength(blocks, values)
     means = values.mean(axis=(1, 2))
     local = strength.at(means, candidates.owners[chosen])
     noise = (values - means[:, None, None]) / local[:, None, None]
@@ -71,7 +72,7 @@ def survey_channel(pictures: Sequence[Picture], config: ConfigDict) -> ChannelSu
     # From here on a strength is a standard deviation, and the noise samples have unit variance.
     scale = np.maximum(noise[plain].std(axis=(0, 1, 2)), 1e-6)
     strength = replace(strength, curves=strength.curves * scale[:, None])
-    if np.median(strength.quiet) < CONTRADICTED:
+    if _measures_texture(strength, candidates, chosen[plain]):
         strength = _lowered_to_quiet_parts(strength)
         local = strength.at(means, candidates.owners[chosen]) / scale
     std = float(np.median(np.sqrt(np.square(local[plain] * scale).mean(axis=-1))))
@@ -80,6 +81,14 @@ def survey_channel(pictures: Sequence[Picture], config: ConfigDict) -> ChannelSu
     noise, rooms = (noise[plain] / scale).astype(np.float32), rooms[plain].astype(np.float32)
     clipped = clipping.judge(bounds, shares, strength, noise, rooms)
     return ChannelSurvey(candidates, threshold, chosen[plain], noise, strength, clipped, rooms, std)
+
+
+def _measures_texture(strength: Strength, candidates: patches.Candidates, chosen: np.ndarray) -> bool:
+    """Noise is everywhere. A strength that most pictures' quietest parts fall far short of is that of their texture."""
+    quiet, fitted = np.median(strength.quiet), strength.at(candidates.means, candidates.owners)
+    exceeds_patches = np.median(fitted) > TEXTURE_EXCESS * np.median(fitted[chosen])
+    lacks_evidence = exceeds_patches and strength.plain.mean() < FEW_PLAIN_PICTURES
+    return bool(quiet < (SUSPICIOUSLY_QUIET if lacks_evidence else TOO_QUIET))
 
 
 def _lowered_to_quiet_parts(strength: Strength) -> Strength:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
+from denoise_jax.accumulation import map_over_parts, mean_over_parts
 from denoise_jax.config import scaled_steps
 from denoise_jax.feed.dataset import Dataset
 from denoise_jax.feed.sampler import Sampler, host_share
@@ -29,6 +31,7 @@ class WGAN:
     settings: ConfigDict
     generator_optimizer: optax.GradientTransformation
     critic_optimizer: optax.GradientTransformation
+    microbatches: int
 
     def init(self, key: jax.Array, colours: int, tables: Tree, g1_params: Tree | None) -> Tree:
         nets, side = self.networks, self.settings.crop
@@ -50,21 +53,20 @@ class WGAN:
             "tables": tables,
         }
 
-    def generate(self, generators: Tree, state: Tree, batch: Batch, latent: jax.Array) -> tuple[Tree, Tree]:
-        """The fakes for f1 and f2 and the cycle loss, with the generators' new statistics."""
-        nets, channel, statistics = self.networks, batch["channel"], {}
+    def generate(self, generators: Tree, tables: Tree, statistics: Tree, batch: Batch) -> tuple[Tree, Tree]:
+        """The generators' new statistics, and for each example the fakes for f1 and f2 and g3's restored image."""
+        nets, channel, statistics = self.networks, batch["channel"], dict(statistics)
 
         def run(name: str, inputs: jax.Array) -> jax.Array:
-            network, own = getattr(nets, name), state["statistics"][name]
-            output, statistics[name] = apply_training(network, generators[name], own, inputs, channel)
+            network = getattr(nets, name)
+            output, statistics[name] = apply_training(network, generators[name], statistics[name], inputs, channel)
             return output
 
-        noise, clean = run("g1", latent), run("g2", batch["noisy"])
-        sample = confine_patches(noise, batch["rooms"])
-        noisy = clean + noise_model.scaled(state["tables"], noise, jax.lax.stop_gradient(clean), batch)
+        noise, clean = run("g1", batch["latent"]), run("g2", batch["noisy"])
+        noisy = clean + noise_model.scaled(tables, noise, jax.lax.stop_gradient(clean), batch)
         unit = self._unit(batch)
-        cycle = losses.cycle(batch["noisy"] / unit, run("g3", clean) / unit)
-        return ({"f1": sample, "f2": noisy / unit}, cycle), statistics
+        fakes = {"f1": confine_patches(noise, batch["rooms"]), "f2": noisy / unit, "restored": run("g3", clean) / unit}
+        return statistics, fakes
 
     def _unit(self, batch: Batch) -> jax.Array:
         return jnp.asarray(self.networks.units).take(batch["channel"], mode="clip")[:, None, None, None]
@@ -83,19 +85,37 @@ class WGAN:
             distances[name] = losses.wasserstein(*scores)
         return distances, statistics
 
+    def critic_loss(self, critics: Tree, statistics: Tree, batch: Batch, fakes: Tree) -> tuple[jax.Array, Tree]:
+        distances, statistics = self.distances(critics, statistics, batch, fakes)
+        value = -distances["f1"] - distances["f2"]
+        for name in critics if self.settings.critic_penalty else ():
+
+            def score(x: jax.Array, name: str = name) -> jax.Array:
+                return apply_training(self.networks.critic, critics[name], statistics[name], x, batch["channel"])[0]
+
+            value += self.settings.critic_penalty * losses.gradient_penalty(score, fakes[name])
+        return value, statistics
+
+    def objective(self, fakes: Tree, state: Tree, batch: Batch) -> tuple[jax.Array, Metrics]:
+        """The generators' loss (Eq. 6), and its terms."""
+        settings = self.settings
+
+        def judge(unused: None, part: tuple[Batch, Tree]) -> tuple[None, Tree]:
+            return None, self.distances(state["critics"], state["statistics"], *part)[0]
+
+        judge_part = jax.checkpoint(judge) if self.microbatches > 1 else judge
+        _, distances = mean_over_parts(judge_part, self.microbatches, None, (batch, fakes))
+        cycle = losses.cycle(batch["noisy"] / self._unit(batch), fakes["restored"])
+        weights = (settings.noise_weight, settings.image_weight, settings.cycle_weight)
+        loss = losses.generator_objective(distances["f1"], distances["f2"], cycle, weights)
+        return loss, {"noise_distance": distances["f1"], "image_distance": distances["f2"], "cycle": cycle}
+
     def update_critics(self, state: Tree, batch: Batch, fakes: Tree) -> Tree:
-        def loss(critics: Tree) -> tuple[jax.Array, Tree]:
-            distances, statistics = self.distances(critics, state["statistics"], batch, fakes)
-            value = -distances["f1"] - distances["f2"]
-            for name in critics if self.settings.critic_penalty else ():
+        def slopes(statistics: Tree, part: tuple[Batch, Tree]) -> tuple[Tree, Tree]:
+            gradients, statistics = jax.grad(self.critic_loss, has_aux=True)(state["critics"], statistics, *part)
+            return statistics, gradients
 
-                def score(x: jax.Array, name: str = name) -> jax.Array:
-                    return apply_training(self.networks.critic, critics[name], statistics[name], x, batch["channel"])[0]
-
-                value += self.settings.critic_penalty * losses.gradient_penalty(score, fakes[name])
-            return value, statistics
-
-        gradients, statistics = jax.grad(loss, has_aux=True)(state["critics"])
+        statistics, gradients = mean_over_parts(slopes, self.microbatches, state["statistics"], (batch, fakes))
         updates, optimizer = self.critic_optimizer.update(mean_over_devices(gradients), state["critic_optimizer"])
         critics = optax.apply_updates(state["critics"], updates)
         if limit := self.settings.critic_clip:
@@ -104,31 +124,28 @@ class WGAN:
 
     def step(self, state: Tree, batch: Batch, keys: jax.Array) -> tuple[Tree, Metrics]:
         settings = self.settings
-        latent = noise_model.draw_latent(self.networks, keys, settings.crop)
+        batch = {**batch, "latent": noise_model.draw_latent(self.networks, keys, settings.crop)}
+
+        def generate(generators: Tree) -> tuple[Tree, Tree]:
+            on_part = partial(self.generate, generators, state["tables"])
+            statistics, fakes = map_over_parts(on_part, self.microbatches, state["statistics"], batch)
+            return fakes, statistics
+
         # The generators do not change while the critics learn, so one forward pass serves every update.
-        (fakes, cycle), pull_back, statistics = jax.vjp(
-            lambda generators: self.generate(generators, state, batch, latent), state["generators"], has_aux=True
-        )
-        state = {**state, "statistics": {**state["statistics"], **statistics}}
+        fakes, pull_back, statistics = jax.vjp(generate, state["generators"], has_aux=True)
+        state = {**state, "statistics": statistics}
         for _ in range(settings.critic_updates):  # Not a scan: on CPU that slows convolution gradients 25 times.
             state = self.update_critics(state, batch, fakes)
 
-        def objective(outputs: Tree) -> tuple[jax.Array, Tree]:
-            distances, _ = self.distances(state["critics"], state["statistics"], batch, outputs[0])
-            weights = (settings.noise_weight, settings.image_weight, settings.cycle_weight)
-            return losses.generator_objective(distances["f1"], distances["f2"], outputs[1], weights), distances
-
-        (loss, distances), slopes = jax.value_and_grad(objective, has_aux=True)((fakes, cycle))
+        (loss, terms), slopes = jax.value_and_grad(self.objective, has_aux=True)(fakes, state, batch)
         gradients = mean_over_devices(pull_back(slopes)[0])
         updates, optimizer = self.generator_optimizer.update(gradients, state["generator_optimizer"])
         generators = optax.apply_updates(state["generators"], updates)
         metrics = {
             "loss": loss,
-            "noise_distance": distances["f1"],
-            "image_distance": distances["f2"],
-            "cycle": cycle,
-            "real_noise_std": batch["noise"].std(),
-            "generated_noise_std": fakes["f1"].std(),
+            **terms,
+            "real_noise_std": _std_over_devices(batch["noise"]),
+            "generated_noise_std": _std_over_devices(fakes["f1"]),
             "generated_noise_mean": fakes["f1"].mean(),
         }
         return {**state, "generators": generators, "generator_optimizer": optimizer}, metrics
@@ -136,6 +153,11 @@ class WGAN:
     def export(self, state: Tree) -> Export:
         g1, g2 = ({"params": state["generators"][n], "batch_stats": state["statistics"][n]} for n in ("g1", "g2"))
         return export(self.networks.g2, g2, {"g1": g1, "tables": state["tables"]})
+
+
+def _std_over_devices(values: jax.Array) -> jax.Array:
+    mean, square = mean_over_devices((values.mean(), jnp.square(values).mean()))
+    return jnp.sqrt(jnp.maximum(0, square - jnp.square(mean)))
 
 
 def build(networks: Networks, config: ConfigDict, steps: int) -> WGAN:
@@ -151,7 +173,7 @@ def build(networks: Networks, config: ConfigDict, steps: int) -> WGAN:
     )
     # PyTorch's RMSprop. With Optax's defaults a clipped critic's steps are 10 to 100 times smaller.
     critic_optimizer = optax.rmsprop(settings.critic_learning_rate, decay=0.99, eps_in_sqrt=False)
-    return WGAN(networks, settings, generator_optimizer, critic_optimizer)
+    return WGAN(networks, settings, generator_optimizer, critic_optimizer, config.microbatches)
 
 
 def stage(networks: Networks, config: ConfigDict, data: Dataset, surveys: Sequence[ChannelSurvey]) -> Stage:
@@ -177,4 +199,4 @@ def stage(networks: Networks, config: ConfigDict, data: Dataset, surveys: Sequen
             noise = np.stack([crop.cut(survey.noise[crop.example]) for survey, crop in crops])
             yield {**batch, "noise": noise, "rooms": np.stack([survey.rooms[crop.example] for survey, crop in crops])}
 
-    return Stage(NAME, steps, settings.batch_size, init, batches, wgan.step, wgan.export)
+    return Stage(NAME, steps, settings.batch_size, "wgan.batch_size", init, batches, wgan.step, wgan.export)

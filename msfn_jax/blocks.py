@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
+from jax.typing import DTypeLike
 
 
 def leaky_relu(x: jax.Array) -> jax.Array:
@@ -22,6 +23,7 @@ class MultiScaleSelectiveBlock(nn.Module):
     residual_scale: float
     cascade: bool
     window: int
+    dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -29,9 +31,10 @@ class MultiScaleSelectiveBlock(nn.Module):
         branches: list[jax.Array] = []
         for size in (3, 5, 7):
             source, kernel = (branches[-1], 3) if self.cascade and branches else (x, size)
-            branches.append(leaky_relu(nn.Conv(width, (kernel, kernel), name=f"branch_{size}")(source)))
+            convolution = nn.Conv(width, (kernel, kernel), dtype=self.dtype, name=f"branch_{size}")
+            branches.append(leaky_relu(convolution(source)))
         # Eq. 13. A 1x1 convolution commutes with the average, so it runs on the averages instead of on every pixel.
-        fused = leaky_relu(branches[0] + branches[1] + branches[2])
+        fused = leaky_relu(branches[0] + branches[1] + branches[2]).astype(jnp.float32)
         if 0 < self.window < max(x.shape[1:3]):
             cells = [-(-2 * side // self.window) for side in x.shape[1:3]]
             pooled = jax.image.resize(fused, (len(x), *cells, width), "linear")
@@ -39,6 +42,7 @@ class MultiScaleSelectiveBlock(nn.Module):
             pooled = fused.mean(axis=(1, 2), keepdims=True)
         logits = nn.Dense(3 * width, name="select")(nn.Dense(width, name="squeeze")(pooled))
         attention = nn.softmax(jnp.stack(jnp.split(logits, 3, axis=-1)), axis=0)  # Eq. 14
+        self.sow("intermediates", "attention", attention)
         if pooled.shape[1:3] != (1, 1):
             attention = jax.image.resize(attention, (3, *x.shape), "linear")
         selected = sum(weights * branch for weights, branch in zip(attention, branches, strict=True))  # Eq. 15
@@ -60,8 +64,9 @@ class DegradationBlock(nn.Module):
     """One block of Eq. 5: 3x3, LeakyReLU, 3x3, 1x1, from an image to an image."""
 
     width: int
+    dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(self, image: jax.Array) -> jax.Array:
-        hidden = nn.Conv(self.width, (3, 3))(leaky_relu(nn.Conv(self.width, (3, 3))(image)))
+        hidden = nn.Conv(self.width, (3, 3), dtype=self.dtype)(leaky_relu(nn.Conv(self.width, (3, 3))(image)))
         return image + nn.Conv(image.shape[-1], (1, 1), kernel_init=nn.initializers.zeros)(hidden)

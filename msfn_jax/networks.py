@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
+from jax.typing import DTypeLike
 
 from denoise_jax.layers import fold, unfold
 from msfn_jax.blocks import DegradationBlock, MultiScaleSelectiveBlock, SelectiveFeedbackModule, leaky_relu
@@ -19,6 +20,7 @@ class FeedbackPass(nn.Module):
     cascade: bool
     outputs: int
     window: int = 0
+    dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(self, deep: jax.Array, is_first: jax.Array, shallow: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -29,11 +31,13 @@ class FeedbackPass(nn.Module):
         for index in range(self.blocks):
             if index < self.feedback_modules:
                 x = jnp.where(is_first, x, SelectiveFeedbackModule(name=f"sfm_{index}")(x, feedback))
-            x = MultiScaleSelectiveBlock(self.residual_scale, self.cascade, self.window, name=f"msb_{index}")(x)
+            settings = (self.residual_scale, self.cascade, self.window, self.dtype)
+            x = MultiScaleSelectiveBlock(*settings, name=f"msb_{index}")(x)
             features.append(x)
         if self.feedback_modules:
             deep = jnp.concatenate(features[-self.feedback_modules :], axis=-1)
-        hidden = leaky_relu(nn.Conv(x.shape[-1], (3, 3), name="head")(x))
+            self.sow("intermediates", "deep_features", deep)
+        hidden = leaky_relu(nn.Conv(x.shape[-1], (3, 3), dtype=self.dtype, name="head")(x))
         return deep, nn.Conv(self.outputs, (3, 3), kernel_init=nn.initializers.zeros, name="output")(hidden)
 
 
@@ -54,6 +58,7 @@ class MSFN(nn.Module):
     fold: int
     remat: bool
     window: int = 0  # In pixels of the image, over which attention averages; 0 for all of it.
+    dtype: DTypeLike = jnp.float32
 
     def __call__(self, noisy: jax.Array, channel: jax.Array | None = None) -> jax.Array:
         return self.estimates(noisy)[-1]
@@ -67,6 +72,7 @@ class MSFN(nn.Module):
         loop = nn.scan(
             nn.remat(FeedbackPass) if self.remat else FeedbackPass,
             variable_broadcast="params",
+            variable_axes={"intermediates": 0},
             split_rngs={"params": False},
             in_axes=(0, nn.broadcast),
             # On CPU a convolution's weight gradient is up to 70 times slower inside a loop, which an `unroll` of 1
@@ -80,6 +86,7 @@ class MSFN(nn.Module):
             self.cascade,
             folded.shape[-1],
             self.window // self.fold,
+            self.dtype,
             name="feedback",  # Unnamed, its parameters would be renamed by `remat`.
         )
         no_features = jnp.zeros((*shallow.shape[:-1], self.feedback_modules * self.width), shallow.dtype)
@@ -93,12 +100,13 @@ class DegradationModel(nn.Module):
     width: int
     blocks: int
     fold: int
+    dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(self, estimate: jax.Array) -> jax.Array:
         x = fold(estimate, self.fold)
         for index in range(self.blocks):
-            x = DegradationBlock(self.width, name=f"db_{index}")(x)
+            x = DegradationBlock(self.width, self.dtype, name=f"db_{index}")(x)
         return unfold(x, self.fold)
 
 

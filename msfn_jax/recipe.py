@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 
 from denoise_jax.feed import examples, sources
 from denoise_jax.feed.dataset import Dataset
+from denoise_jax.feed.sampler import host_share
 from denoise_jax.model_folder import StoredModel
 from denoise_jax.plan import Plan
 from denoise_jax.stage import Batch
@@ -36,9 +37,13 @@ def plan(config: ConfigDict, noisy: sources.Keyed | None, initial: StoredModel |
 def _batches(config: ConfigDict, pairs: Dataset, unpaired: Dataset | None, start: int) -> Iterator[Batch]:
     settings = config.train
     extra = settings.unpaired_per_batch if unpaired else 0
-    parts = [pairs.batches("pairs", start, settings.batch_size - extra, settings.crop, transpose=True)]
-    if unpaired:
-        parts.append(unpaired.batches("unpaired", start, extra, settings.crop, transpose=True))
+    paired, own = settings.batch_size - extra, host_share(settings.batch_size)
+    # A batch is its pairs and then its unpaired images, so a host's share may hold either kind or both.
+    parts = []
+    if share := range(own.start, min(own.stop, paired)):
+        parts.append(pairs.batches("pairs", start, paired, settings.crop, transpose=True, share=share))
+    if unpaired and (share := range(max(0, own.start - paired), own.stop - paired)):
+        parts.append(unpaired.batches("unpaired", start, extra, settings.crop, transpose=True, share=share))
     for batches in zip(*parts, strict=True):
         yield {
             "noisy": np.concatenate([batch["noisy"] for batch in batches]),

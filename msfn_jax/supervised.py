@@ -8,9 +8,20 @@ import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
+from denoise_jax.accumulation import mean_over_parts
 from denoise_jax.config import scaled_steps
 from denoise_jax.optimizers import muon
-from denoise_jax.stage import Batch, Export, Metrics, Results, Stage, Tree, constructor_arguments, mean_over_devices
+from denoise_jax.stage import (
+    Batch,
+    Export,
+    Metrics,
+    Results,
+    Stage,
+    Tree,
+    compute_dtype,
+    constructor_arguments,
+    mean_over_devices,
+)
 from denoise_jax.tiling import TilePolicy
 from msfn_jax.losses import dual_loss, primal_loss
 from msfn_jax.networks import MSFN, DegradationModel
@@ -33,18 +44,20 @@ class DualModel:
         if not settings.pop("feedback"):
             settings["feedback_modules"] = 0
         settings["window"] = config.train.crop if settings.pop("local_attention") else 0
-        degradation = DegradationModel(config.dual.width, config.dual.blocks, config.model.fold)
-        return cls(MSFN(**settings), degradation if config.dual.enabled else None)
+        dtype = compute_dtype(config.precision)
+        degradation = DegradationModel(config.dual.width, config.dual.blocks, config.model.fold, dtype)
+        return cls(MSFN(**settings, dtype=dtype), degradation if config.dual.enabled else None)
 
     @classmethod
     def resembling(cls, export: Export, config: ConfigDict) -> "DualModel":
         """The networks of an exported model, to fine-tune. The config only says whether to regress back."""
-        denoiser = MSFN(**{**export.arguments, "remat": export.arguments["remat"] or config.model.remat})
+        dtype, remat = compute_dtype(config.precision), export.arguments["remat"] or config.model.remat
+        denoiser = MSFN(**{**export.arguments, "remat": remat}, dtype=dtype)
         blocks = export.extras.get("degradation")
         width, count = (
             (len(blocks["db_0"]["Conv_0"]["bias"]), len(blocks)) if blocks else (config.dual.width, config.dual.blocks)
         )
-        return cls(denoiser, DegradationModel(width, count, denoiser.fold) if config.dual.enabled else None)
+        return cls(denoiser, DegradationModel(width, count, denoiser.fold, dtype) if config.dual.enabled else None)
 
     def init(self, key: jax.Array, image: jax.Array) -> Tree:
         denoiser_key, degradation_key = jax.random.split(key)
@@ -98,8 +111,14 @@ def stage(
         return {"params": params, "optimizer": jax.jit(optimizer.init)(params)}
 
     def step(state: Tree, batch: Batch, keys: jax.Array) -> tuple[Tree, Metrics]:
-        gradients, metrics = jax.grad(model.loss, has_aux=True)(state["params"], batch, config.loss)
+        def slopes(no_statistics: None, part: Batch) -> tuple[None, Tree]:
+            return None, jax.grad(model.loss, has_aux=True)(state["params"], part, config.loss)
+
+        _, (gradients, metrics) = mean_over_parts(slopes, config.microbatches, None, batch)
         updates, optimizer_state = optimizer.update(mean_over_devices(gradients), state["optimizer"], state["params"])
         return {"params": optax.apply_updates(state["params"], updates), "optimizer": optimizer_state}, metrics
 
-    return Stage(NAME, steps, settings.batch_size, init, batches, step, lambda state: model.export(state["params"]))
+    def export(state: Tree) -> Export:
+        return model.export(state["params"])
+
+    return Stage(NAME, steps, settings.batch_size, "train.batch_size", init, batches, step, export)

@@ -59,6 +59,7 @@ def test_training_undoes_clipping():
     config = dj.get_config("gan2gan_tiny")
     config.rounds.steps = (100, 300)
     result = dj.denoise(noisy, config)
+    assert result[140:180].mean() == pytest.approx(noisy[140:180].mean(), abs=0.5)
     for rows in (slice(48), slice(-48, None)):
         assert abs((result - clean)[rows].mean()) < abs((noisy - clean)[rows].mean()) / 2
 
@@ -166,6 +167,19 @@ def test_the_kept_round_is_the_runs_model(blind_run, tmp_path):
     run = Run(shutil.copytree(blind_run, tmp_path / "run"))
     run.save_assessment({**run.assessment(), "kept_stage": "round_1"})
     np.testing.assert_equal(dj.load(run).variables, dj.load(run, "round_1").variables)
+
+
+def test_one_pictures_fine_texture_is_not_taken_for_the_folders_noise():
+    def photograph(seed):
+        """A nearly noiseless sky that shades too much to pass as smooth, over rough ground."""
+        rng = RNG(seed)
+        sky = np.linspace(60, 200, 96)[:, None] + rng.normal(0, 0.5, (96, 192))
+        return np.concatenate([sky, 128 + 60 * gaussian_filter(rng.normal(size=(96, 192)), 0.6)])
+
+    gravel = 128 + RNG(9).normal(0, 14, (192, 192))
+    gravel[:96] = np.linspace(60, 200, 96)[:, None] + RNG(8).normal(0, 0.5, (96, 192))
+    found, span = survey(gravel, *(photograph(seed) for seed in range(5)))
+    assert found.std * span < 2
 
 
 def test_all_but_clean_images_are_said_to_be_so_and_come_back_all_but_unchanged(command, tmp_path):

@@ -10,7 +10,7 @@ from gan2gan_jax import losses, networks, noise2noise, recipe, wgan
 from gan2gan_jax.paper_networks import BatchNormCritic, DnCNN, TransposedGenerator
 from gan2gan_jax.strength import KNOTS
 
-PAPER = networks.paper(1, (128, 256, 512), sigmoid=True)
+PAPER = networks.paper(dj.get_config("gan2gan_paper"), 1)
 IMAGE = np.zeros((1, 64, 64, 1), np.float32)
 
 

@@ -9,6 +9,7 @@ from pictures import noisy_scene, psnr, scene
 
 import denoise_jax as dj
 from denoise_jax.pixels import to_dtype
+from denoise_jax.stage import apply_network
 from denoise_jax.tiling import ALIGNMENT, TilePolicy, map_tiles, spans
 
 POLICIES = st.builds(TilePolicy, st.sampled_from([256, 384, 512]), st.integers(0, 60), st.integers(0, 60))
@@ -54,10 +55,11 @@ def test_msfn_tiled_is_close_to_untiled_and_has_no_seam(colour_model):
 
 def test_many_sizes_share_one_compilation(blind_run):
     model = dj.load(blind_run)
+    apply_network.clear_cache()
     for shape in [(1, 1), (13, 7), (1, 100), (97, 128), (64, 33)]:
         result = model(noisy_scene(0, shape))
         assert (result.shape, result.dtype) == (shape, np.uint8)
-    assert model._apply._cache_size() == 1
+    assert apply_network._cache_size() == 1
 
 
 def test_a_large_picture_needs_little_more_memory_than_its_result(grey_model):

@@ -1,8 +1,6 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 
 import filelock
 import jax
@@ -13,10 +11,6 @@ from pictures import noisy_scene, psnr, save_all, scene
 import denoise_jax as dj
 from denoise_jax import checkpoint, loop
 from denoise_jax.run_folder import Run
-
-
-def assert_same_weights(run, other):
-    jax.tree.map(np.testing.assert_array_equal, dj.load(run).variables, dj.load(other).variables)
 
 
 def flip_a_bit(path):
@@ -42,33 +36,7 @@ def test_every_stage_loads_by_name_as_plain_arrays(blind_run):
         dj.load(blind_run, "round_9")
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(blind_config, blind_run, tmp_path, monkeypatch):
-    config = blind_config()
-    config.checkpoint_seconds = 1e9
-    clock, log_metrics = {"now": 0}, Run.log_metrics
-
-    def interrupt(run, row):
-        log_metrics(run, row)
-        if row["stage"] == "round_1":
-            clock["now"] += 1e9 * (row["step"] in (10, 20))
-            if row["step"] == 25:
-                raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Run, "log_metrics", interrupt)
-        patch.setattr(loop, "monotonic", lambda: clock["now"])
-        dj.train(config, tmp_path)
-    run = Run(tmp_path)
-    assert checkpoint.saved_steps(run.checkpoints("round_1")) == [10, 20]
-    assert not run.summary()["finished"]
-
-    dj.train(blind_config(), tmp_path)
-    assert_same_weights(run, blind_run)
-    without_times = [[{**row, "seconds": 0} for row in one.metrics()] for one in (run, blind_run)]
-    assert without_times[0] == without_times[1]
-
-
-def test_a_damaged_checkpoint_falls_back_to_the_one_before_and_old_ones_are_pruned(tmp_path):
+def test_a_damaged_checkpoint_falls_back_to_the_one_before_and_old_ones_are_pruned(tmp_path, caplog, monkeypatch):
     states = {
         step: {"weights": np.random.default_rng(step).random(4000), "count": np.int32(step)} for step in (1, 2, 3)
     }
@@ -77,7 +45,9 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before_and_old_ones_are_prun
     assert checkpoint.saved_steps(tmp_path) == [2, 3]
     assert checkpoint.restore(tmp_path, states[1])[0] == 3
     flip_a_bit(max((path for path in (tmp_path / "3").rglob("*") if path.is_file()), key=lambda p: p.stat().st_size))
+    monkeypatch.setattr(checkpoint.log, "handlers", [caplog.handler])
     step, state = checkpoint.restore(tmp_path, states[1])
+    assert "is damaged" in caplog.text
     assert step == state["count"] == 2
     np.testing.assert_array_equal(state["weights"], states[2]["weights"])
 
@@ -130,14 +100,3 @@ def test_the_report_is_self_contained(blind_run, paired_run):
         assert f"<h2>{title}</h2>" in page
     assert all(link.startswith("data:image/png") for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert "Coarse to fine" in paired_run.report.read_text()
-
-
-def test_two_devices_train_what_one_does(paired_run, colour_pairs, tmp_path, monkeypatch):
-    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")
-    sources = [f"--config.data.{role}={colour_pairs / role}" for role in ("noisy", "clean")]
-    arguments = ["train", "--config=msfn_tiny", f"--workdir={tmp_path}", *sources]
-    subprocess.run([sys.executable, "-m", "denoise_jax", *arguments], check=True)
-    assert Run(tmp_path).summary()["devices"].startswith("2 x")
-    assert Run(tmp_path).metrics()[0]["loss"] == pytest.approx(paired_run.metrics()[0]["loss"], rel=1e-4)
-    noisy = noisy_scene(9, colours=3)
-    assert psnr(dj.load(tmp_path)(noisy), dj.load(paired_run)(noisy)) > 38

@@ -103,8 +103,10 @@ class Dataset:
             self._fitted[index] = self.scaling.fit(plane.channel, measure(self.noisy_pixels(index, pixels)))
         return self._fitted[index]
 
-    def batches(self, stream: str, start: int, batch_size: int, size: int, transpose: bool) -> Iterator[Batch]:
-        """This host's share of each batch from step `start` on, in model units.
+    def batches(
+        self, stream: str, start: int, batch_size: int, size: int, transpose: bool, share: range | None = None
+    ) -> Iterator[Batch]:
+        """The positions `share`, by default this host's, of each batch from step `start` on, in model units.
 
         A batch has "noisy", "clean" if known, and each crop's "example" and the model's "channel".
         """
@@ -124,7 +126,7 @@ class Dataset:
                 cut["noisy"] = cut["clean"] + self._noise.draw(rng, cut["clean"].shape) / np.float32(conversion.span)
             return {**cut, "example": np.int32(picture.example), "channel": np.int32(conversion.index)}
 
-        share = host_share(batch_size)
+        share = share or host_share(batch_size)
         if is_streamed:
             yield from sources.tensorflow_module("tfdata", "data.feeder=tfdata").batches(
                 make_crop, start, batch_size, share

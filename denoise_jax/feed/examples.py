@@ -39,7 +39,9 @@ def sensor_white(examples: Sequence[Example]) -> float:
     for example in examples[:: -(-len(examples) // 16)]:
         pixels = example.lead.read()
         peak = float(np.max(pixels, where=np.isfinite(pixels), initial=0))
-        white = 1 if pixels.dtype.kind == "f" and peak <= 2 else next((m for m in SENSOR_MAXIMA if m >= peak), peak)
+        # Unclipped noise and hot pixels reach far beyond 1.
+        is_unit = pixels.dtype.kind == "f" and np.mean(pixels > 2) < 1e-3
+        white = 1 if is_unit else next((m for m in SENSOR_MAXIMA if m >= peak), peak)
         whites.append(white / full_scale(pixels.dtype))
     return max(whites)
 

@@ -15,9 +15,15 @@ def new_figure(rows: int, columns: int, aspect: float = 1.0) -> tuple[Figure, np
     return figure, np.asarray(figure.subplots(rows, columns, squeeze=False))
 
 
+def shades(picture: np.ndarray, black: float, white: float) -> np.ndarray:
+    """RGB from 0 to 1."""
+    return np.broadcast_to(
+        np.nan_to_num((picture - black) / ((white - black) or 1)).clip(0, 1), (*picture.shape[:2], 3)
+    )
+
+
 def show(axes: Axes, picture: np.ndarray, black: float, white: float, title: str) -> None:
-    shades = np.nan_to_num((picture - black) / ((white - black) or 1)).clip(0, 1)
-    axes.imshow(np.broadcast_to(shades, (*shades.shape[:2], 3)), interpolation="nearest")
+    axes.imshow(shades(picture, black, white), interpolation="nearest")
     axes.set_title(title, parse_math=False)
     axes.set_axis_off()
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 from matplotlib.figure import Figure
 
 from denoise_jax.atomic import write_text
 from denoise_jax.feed.dataset import Dataset
 from denoise_jax.plan import Section
 from denoise_jax.predictor import Model
-from denoise_jax.report.drawing import centre, display_range, new_figure, show
+from denoise_jax.report.drawing import new_figure, show
+from denoise_jax.report.preview import preview
 from denoise_jax.run_folder import Run
 
 SHOWN_PICTURES = 4
@@ -41,16 +41,9 @@ def _as_base64_png(figure: Figure) -> str:
 def _results(model: Model, data: Dataset) -> list[Section]:
     sections = []
     for picture in data.showcase(SHOWN_PICTURES):
-        noisy = centre(data.noisy_pixels(picture.example, picture.pixels))
-        result = np.empty(noisy.shape, np.float64 if noisy.dtype.kind == "f" else noisy.dtype)
-        model.denoise_plane(noisy, picture.conversion, result)
-        before, after = picture.conversion.to_model(noisy), picture.conversion.to_model(result)
-        figure, (axes,) = new_figure(1, 3, aspect=1.07)
-        black, white = display_range((before + after) / 2)
-        show(axes[0], before, black, white, "Before")
-        show(axes[1], after, black, white, "After")
-        spread = 3 * float((before - after).std())
-        show(axes[2], before - after, -spread, spread, "Residual (before - after)")
+        figure, (row,) = new_figure(1, 3, aspect=1.07)
+        for axes, (title, panel) in zip(row, preview(model, data, picture).items(), strict=True):
+            show(axes, panel, 0, 1, title)
         caption = "The middle of the picture. The residual is what was removed: it should show noise, not outlines."
         sections.append(Section(Path(picture.name).name, caption, figure))
     return sections

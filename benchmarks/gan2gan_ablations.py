@@ -1,0 +1,103 @@
+"""GAN2GAN with one thing changed at a time, each at the same reduced effort. A repeated command resumes."""
+
+import argparse
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+import sets
+from measuring import provenance, table
+from ml_collections import ConfigDict
+
+import denoise_jax as dj
+from denoise_jax import model_folder
+from denoise_jax.config import override, scaled_steps
+from denoise_jax.feed import examples
+from denoise_jax.feed.dataset import Dataset
+from denoise_jax.noise import KINDS
+from denoise_jax.optimizers import muon
+from denoise_jax.predictor import Model
+from denoise_jax.stage import Batch, Tree
+from gan2gan_jax import networks
+
+
+def variants(default: ConfigDict) -> dict[str, dict[str, str]]:
+    steps = default.rounds.steps
+    return {
+        "default": {},
+        "gcbd_rule": {"patches.rule": "gcbd"},
+        "no_cycle_loss": {"wgan.cycle_weight": "0"},
+        "no_sigmoid": {"wgan.sigmoid": "false"},
+        # Each of these takes away something that the default adds to the paper.
+        "noisy_targets": {"rounds.target": "noisy"},
+        "no_residual_given_back": {"rounds.kept_residual": "0"},
+        "adam": {"rounds.optimizer": "adam", "rounds.learning_rate": "1e-3"},
+        "three_equal_rounds": {
+            "rounds.steps": ",".join([str(sum(steps) // 3)] * 3),
+            "rounds.kept_residual": "0.7,0,0.35",
+        },
+    }
+
+
+def trained_on_clean_targets(like: Model, config: ConfigDict, clean: Path, kind: str) -> Model:
+    """The ceiling: the same network, batches and number of steps, with true targets and fresh noise in every crop."""
+    settings, network = config.rounds, like.network
+    pictures = examples.clean_examples(str(clean))
+    data = Dataset(pictures, config, examples.SyntheticNoise(kind, sets.LEVEL, sets.LEVEL, 1.0), like.scaling)
+    steps = sum(scaled_steps(config, own) for own in settings.steps)
+    optimizer, batches = (
+        muon(settings.learning_rate, steps),
+        data.batches("", 0, settings.batch_size, settings.crop, True),
+    )
+
+    @jax.jit
+    def step(params: Tree, state: Tree, batch: Batch) -> tuple[Tree, Tree]:
+        def loss(params: Tree) -> jax.Array:
+            error = network.apply({"params": params}, batch["noisy"], batch["channel"]) - batch["clean"]
+            return ((error / network.noise_stds[0]) ** 2).mean()
+
+        updates, state = optimizer.update(jax.grad(loss)(params), state, params)
+        return optax.apply_updates(params, updates), state
+
+    first = next(batches)
+    params = jax.jit(network.init)(jax.random.key(config.seed), first["noisy"], first["channel"])["params"]
+    state = optimizer.init(params)
+    for _ in range(steps):
+        params, state = step(params, state, next(batches))
+    export = networks.export(network, jax.tree.map(np.asarray, {"params": params}), {})
+    return Model(model_folder.StoredModel(config.method, like.scaling, export))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="as for quality.py")
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--set", default="gaussian")
+    parser.add_argument("--config", default="gan2gan")
+    parser.add_argument("--effort", type=float, default=0.1)
+    options = parser.parse_args()
+    own = sets.prepare(options.data, options.set, options.out / "sets", seed=0)
+    noisy, clean = (list(side) for side in zip(*own.pairs().values(), strict=True))
+
+    def configured(changes: dict[str, str]) -> ConfigDict:
+        config = dj.get_config(options.config)
+        config.effort, config.data.noisy = options.effort, str(own.train)
+        for key, text in changes.items():
+            override(config, key, text)
+        return config
+
+    rows = []
+    for name, changes in variants(configured({})).items():
+        run = dj.train(configured(changes), options.out / own.name / name)
+        for stage in run.stages if name == "default" else [run.stages[0], run.stages[-1]]:
+            rows.append({"variant": name, "stage": stage, "PSNR": sets.mean_psnr(dj.load(run, stage)(noisy), clean)})
+    if own.name in KINDS:
+        default = dj.load(options.out / own.name / "default")
+        ceiling = trained_on_clean_targets(default, configured({}), options.data / sets.TRAIN, own.name)
+        rows.append({"variant": "clean_targets", "PSNR": sets.mean_psnr(ceiling(noisy), clean)})
+    print(table(rows), table([{**provenance(), "data": own.digest(), "effort": options.effort}]), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

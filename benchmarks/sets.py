@@ -1,0 +1,70 @@
+"""The benchmarks' data: which sets a folder holds, and the score of a folder of results."""
+
+import hashlib
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+import denoise_jax as dj
+from denoise_jax.images.files import find_images
+from denoise_jax.metrics import score
+from denoise_jax.noise import KINDS
+from denoise_jax.pixels import to_unit
+
+TRAIN, TEST = "train400", "bsd68"
+LEVEL = 25
+
+
+@dataclass(frozen=True)
+class Set:
+    name: str
+    train: Path  # Noisy images to learn from.
+    noisy: Path  # Noisy images to score on; for real noise, the same.
+    clean: Path
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for folder in (self.train, self.noisy, self.clean):
+            for path in find_images(folder):
+                digest.update(np.ascontiguousarray(dj.read_image(path)).data)
+        return digest.hexdigest()[:12]
+
+    def pairs(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Noisy and clean pixels on the unit scale, by file stem."""
+        clean = read_folder(self.clean)
+        return {stem: (noisy, clean[stem]) for stem, noisy in read_folder(self.noisy).items()}
+
+
+def read_folder(folder: Path) -> dict[str, np.ndarray]:
+    return {path.stem: to_unit(np.asarray(dj.read_image(path))).astype(np.float32) for path in find_images(folder)}
+
+
+def mean_psnr(results: list[np.ndarray], references: list[np.ndarray]) -> float:
+    return fmean(score(*np.atleast_3d(*pair))[0] for pair in zip(results, references, strict=True))
+
+
+def names(data: Path) -> list[str]:
+    """A kind of synthetic noise if there are train400 and bsd68, and every subfolder with noisy/ and clean/."""
+    real = [path.name for path in sorted(data.iterdir()) if (path / "noisy").is_dir() and (path / "clean").is_dir()]
+    return [*(KINDS if (data / TRAIN).is_dir() and (data / TEST).is_dir() else ()), *real]
+
+
+def prepare(data: Path, name: str, scratch: Path, seed: int) -> Set:
+    if name not in names(data):
+        raise SystemExit(f"{data} has no set {name!r}. It has: {', '.join(names(data)) or 'none'}.")
+    if name not in KINDS:
+        return Set(name, data / name / "noisy", data / name / "noisy", data / name / "clean")
+    train, test = (add_noise(data / part, scratch / f"{name}_{seed}" / part, name, seed) for part in (TRAIN, TEST))
+    return Set(name, train, test, data / TEST)
+
+
+def add_noise(clean: Path, noisy: Path, kind: str, seed: int) -> Path:
+    """One unclipped float copy of each image, which depends on the seed and the file's name alone."""
+    for stem, pixels in read_folder(clean).items():
+        rng = np.random.default_rng((seed, zlib.crc32(stem.encode())))
+        if not (noisy / f"{stem}.tif").is_file():
+            dj.write_image(noisy / f"{stem}.tif", np.float32(pixels + KINDS[kind](rng, pixels.shape, LEVEL) / 255))
+    return noisy

@@ -1,0 +1,39 @@
+"""Scalars and pictures for TensorBoard, with one of its "runs" for each stage."""
+
+from pathlib import Path
+
+import numpy as np
+from tensorboardX import SummaryWriter
+
+from denoise_jax.feed.dataset import Dataset
+from denoise_jax.predictor import Model
+from denoise_jax.report.preview import preview
+
+
+class Board:
+    def __init__(self, folder: Path, data: Dataset) -> None:
+        self._folder, self._data = folder, data
+        self._writer: SummaryWriter | None = None
+
+    def begin(self, stage: str, start: int) -> None:
+        """Whatever an earlier job logged after step `start` is hidden, since those steps will be done again."""
+        self.close()
+        # An absolute path cannot be taken for a cloud address, such as "s3:".
+        self._writer = SummaryWriter(str(self._folder.absolute() / stage), purge_step=start + 1, flush_secs=10)
+
+    def add_scalars(self, step: int, scalars: dict[str, float]) -> None:
+        assert self._writer
+        for name, value in scalars.items():
+            self._writer.add_scalar(name, value, step)
+
+    def add_pictures(self, step: int, model: Model) -> None:
+        assert self._writer
+        for number, picture in enumerate(self._data.showcase(1), 1):
+            panels = np.concatenate(list(preview(model, self._data, picture).values()), axis=1)
+            self._writer.add_image(f"before_after_residual/{number}", panels, step, dataformats="HWC")
+        self._writer.flush()
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+            self._writer = None
