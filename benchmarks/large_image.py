@@ -3,16 +3,14 @@
 python benchmarks/large_image.py GREY_RUN
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import skimage.data
 import tifffile
+from measuring import DENOISE_JAX, timed
 
 SIDES = (2590, 8192)
 STRIP = 512
@@ -33,12 +31,8 @@ def main(run: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
             noisy, result = Path(folder, "noisy.tif"), Path(folder, "result.tif")
             write_noisy(noisy, side)
-            command = [sys.executable, "-m", "denoise_jax", "denoise", str(noisy), str(result), f"--model={run}"]
-            start = time.monotonic()
-            _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-            if status:
-                sys.exit("Denoising failed.")
-            print(f"{side}x{side}: {time.monotonic() - start:.1f} s, {usage.ru_maxrss / 2**20:.2f} GiB")
+            usage = timed(*DENOISE_JAX, "denoise", noisy, result, f"--model={run}")
+            print(f"{side}x{side}: {usage.seconds:.1f} s, {usage.gibibytes:.2f} GiB")
 
 
 if __name__ == "__main__":

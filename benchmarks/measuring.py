@@ -3,14 +3,16 @@
 import os
 import platform
 import re
+import resource
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 DENOISE_JAX = (sys.executable, "-m", "denoise_jax")
@@ -25,13 +27,33 @@ class Usage:
 def timed(*command: object, cache: Path | None = None) -> Usage:
     """Run a command from start to end. Without `cache`, JAX's compilation cache is empty."""
     with tempfile.TemporaryDirectory() as empty:
-        environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(cache or empty)}
+        environment = {**os.environ, "XDG_CACHE_HOME": str(cache or empty)}
+        environment.pop("JAX_COMPILATION_CACHE_DIR", None)
         start = time.monotonic()
         child = subprocess.Popen([str(word) for word in command], stdout=sys.stderr, env=environment)
         _, status, usage = os.wait4(child.pid, 0)
         if status:
             raise SystemExit(f"This failed: {child.args!r}")
         return Usage(time.monotonic() - start, usage.ru_maxrss / 2**20)
+
+
+def milliseconds(actions: Mapping[str, Callable[[], Any]], wait: Callable[[], Any], seconds: float) -> dict[str, float]:
+    """The median time of each action. They take turns in short bursts, so that a busy moment hurts them alike."""
+    samples: dict[str, list[float]] = {name: [] for name in actions}
+    deadline, burst = time.perf_counter() + seconds, 1
+    while time.perf_counter() < deadline or min(map(len, samples.values())) < 3:
+        for name, action in actions.items():
+            start = time.perf_counter()
+            for _ in range(burst):
+                action()
+            wait()
+            samples[name].append((time.perf_counter() - start) / burst)
+        burst = max(1, round(seconds / 40 / samples[name][-1]))
+    return {name: 1000 * median(own[1:]) for name, own in samples.items()}
+
+
+def peak_gibibytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def provenance() -> dict[str, str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
+import skimage.data
 
 import denoise_jax as dj
 from denoise_jax.images.files import find_images
@@ -43,7 +44,10 @@ def read_folder(folder: Path) -> dict[str, np.ndarray]:
 
 
 def mean_psnr(results: list[np.ndarray], references: list[np.ndarray]) -> float:
-    return fmean(score(*np.atleast_3d(*pair))[0] for pair in zip(results, references, strict=True))
+    return fmean(
+        score(np.atleast_3d(one), np.atleast_3d(other), with_ssim=False)[0]
+        for one, other in zip(results, references, strict=True)
+    )
 
 
 def names(data: Path) -> list[str]:
@@ -61,10 +65,19 @@ def prepare(data: Path, name: str, scratch: Path, seed: int) -> Set:
     return Set(name, train, test, data / TEST)
 
 
+def write_samples(folder: Path, is_grey: bool) -> Path:
+    """scikit-image's bundled photographs, for benchmarks that need no data set."""
+    for name in ("astronaut", "chelsea", "coffee", "rocket"):
+        pixels = getattr(skimage.data, name)()
+        dj.write_image(folder / f"{name}.png", np.ascontiguousarray(pixels[..., 1]) if is_grey else pixels)
+    return folder
+
+
 def add_noise(clean: Path, noisy: Path, kind: str, seed: int) -> Path:
     """One unclipped float copy of each image, which depends on the seed and the file's name alone."""
     for stem, pixels in read_folder(clean).items():
         rng = np.random.default_rng((seed, zlib.crc32(stem.encode())))
         if not (noisy / f"{stem}.tif").is_file():
-            dj.write_image(noisy / f"{stem}.tif", np.float32(pixels + KINDS[kind](rng, pixels.shape, LEVEL) / 255))
+            noise = KINDS[kind](rng, pixels.shape, LEVEL) / 255
+            dj.write_image(noisy / f"{stem}.tif", (pixels + noise).astype(np.float32))
     return noisy

@@ -22,8 +22,8 @@ _is_cpu_split = False
 def split_cpu() -> None:
     """Give each core a device, unless the user has chosen a number. XLA runs a small convolution on one core only."""
     global _is_cpu_split
-    is_chosen = jax.config.jax_num_cpu_devices > 0 or "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if is_chosen or jax.distributed.is_initialized():
+    is_flagged = "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if is_flagged or jax.config.values["jax_num_cpu_devices"] > 0 or jax.distributed.is_initialized():
         return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(RuntimeError):  # JAX is running already.

@@ -20,7 +20,7 @@ PROTOCOL = {
 }
 
 
-def score(result: np.ndarray, reference: np.ndarray) -> tuple[float, float | None]:
+def score(result: np.ndarray, reference: np.ndarray, with_ssim: bool = True) -> tuple[float, float | None]:
     """PSNR in dB and SSIM of one height x width x colours plane, by `PROTOCOL`."""
     result, reference = np.broadcast_arrays(to_unit(result), to_unit(reference))
     finite = np.isfinite(result) & np.isfinite(reference)
@@ -31,6 +31,6 @@ def score(result: np.ndarray, reference: np.ndarray) -> tuple[float, float | Non
     result, reference = result.clip(0, 1), reference.clip(0, 1)
     error = np.square(result - reference).sum() / max(1, finite.sum())
     psnr = min(IDENTICAL_PSNR, -10 * math.log10(error)) if error else IDENTICAL_PSNR
-    if min(result.shape[:2]) < SSIM_WINDOW:
+    if not with_ssim or min(result.shape[:2]) < SSIM_WINDOW:
         return psnr, None
     return psnr, float(structural_similarity(reference, result, win_size=SSIM_WINDOW, data_range=1, channel_axis=-1))

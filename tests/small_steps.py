@@ -7,12 +7,18 @@ import denoise_jax as dj
 from denoise_jax import devices
 from denoise_jax.stage import compute_dtype
 from gan2gan_jax import networks, noise2noise, wgan
+from gan2gan_jax.fast_networks import Critic, FilterGenerator
 from gan2gan_jax.paper_networks import BatchNormCritic, DnCNN, TransposedGenerator
 from gan2gan_jax.strength import KNOTS
 from msfn_jax import supervised
 
 BATCH = 8
 KINDS = ("wgan", "round", "msfn")
+
+
+def random_like(tree, rng):
+    """Compiling the initialisers would double these tests' time, and layers that start at zero hide the others."""
+    return jax.tree.map(lambda like: rng.normal(0, 0.1, like.shape).astype(np.float32), tree)
 
 
 def make(kind, microbatches=1, precision="float32", batch_norm=True):
@@ -23,23 +29,28 @@ def make(kind, microbatches=1, precision="float32", batch_norm=True):
     side = 16 if kind == "msfn" else config.wgan.crop
     noisy, other = rng.random((2, BATCH, side, side, 1), np.float32)
     if kind == "msfn":
-        config.train.optimizer = "adam"
+        config.train.optimizer, config.model.width = "adam", 8
         stage = supervised.stage(supervised.DualModel.from_config(config), config, 1, None, {})
-        state = stage.init(key, {})
-        # Layers that start at zero would hide those before them.
-        state["params"] = jax.tree.map(lambda x: x + np.float32(rng.normal(0, 0.02, x.shape)), state["params"])
+        state = jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), jax.eval_shape(stage.init, key, {}))
+        state["params"] = random_like(state["params"], rng)
         return stage.step, state, {"noisy": noisy, "clean": other, "is_paired": np.ones(BATCH, bool)}
 
-    config.wgan.critic_updates, config.rounds.optimizer = 1 + batch_norm, "adam"
-    denoiser, critic = DnCNN(3, 4, dtype=dtype), BatchNormCritic((4, 4, 4), dtype)
-    nets = networks.Networks(TransposedGenerator(1), denoiser.clone(sigmoid=True), denoiser, critic, denoiser, (1.0,))
-    nets = nets if batch_norm else networks.fast(config, 1, (0.3,))
+    config.wgan.critic_updates, config.rounds.optimizer = 1, "adam"
+    denoiser = DnCNN(3 if batch_norm else 2, 4, dtype=dtype)
+    g1, critic = (
+        (TransposedGenerator(1), BatchNormCritic((4,))) if batch_norm else (FilterGenerator(1, 1), Critic((4,), 1))
+    )
+    nets = networks.Networks(g1, denoiser.clone(sigmoid=True), denoiser, critic, denoiser, (1.0,))
     fitted = {"quantiles": np.linspace(-4, 4, 65, dtype="f4")[None, None], "filter": rng.random((1, 17, 17, 1, 1)) / 9}
     ones, far = np.ones((1, 1, KNOTS), np.float32), np.array([[[-1e6], [1e6]]], np.float32)
     tables = {"intensities": ones.cumsum(axis=-1), "curves": ones, "grains": np.ones((1, 4, 4, 1)), "bounds": far}
     tables["rows"] = np.zeros(1, int)
     gan = wgan.build(nets, config, 30)
-    state = jax.jit(gan.init, static_argnums=1)(key, 1, tables, None if batch_norm else fitted)
+    shapes = jax.eval_shape(lambda: gan.init(key, 1, tables, None))
+    state = {**jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), shapes), "tables": tables}
+    state |= {name: random_like(shapes[name], rng) for name in ("generators", "critics")}
+    state["statistics"] = jax.tree.map(np.ones_like, state["statistics"])
+    state["generators"]["g1"] = state["generators"]["g1"] if batch_norm else fitted
     batch = {"noisy": noisy, "example": np.zeros(BATCH, int), "channel": np.zeros(BATCH, int)}
     if kind == "wgan":
         return gan.step, state, {**batch, "noise": other - 0.5, "rooms": np.abs(far).repeat(BATCH, axis=0)}

@@ -23,33 +23,34 @@ def start_two(configs, workdir):
 def assert_alike(run, alone, noisy):
     assert run.summary()["devices"].endswith("in 2 processes")
     assert dj.load(run).scaling == dj.load(alone).scaling
-    first, expected = ({**one.metrics()[0], "seconds": 0} for one in (run, alone))
+    first, expected = ({**one.metrics()[0], "stage": 0, "seconds": 0} for one in (run, alone))
     assert first == pytest.approx(expected, rel=1e-3, abs=1e-5)
     for stage in alone.stages:  # Rounding differences grow, but stay far below the noise's 25 dB.
         assert psnr(dj.load(run, stage)(noisy), dj.load(alone, stage)(noisy)) > 38
 
 
-def test_two_hosts_go_through_gan2gans_stages_and_both_stop_when_one_is_told_to(blind_config, blind_run, tmp_path):
-    run, jobs = dj.Run(tmp_path / "0"), start_two([blind_config()] * 2, tmp_path)
-    try:
-        wait_until(lambda: any(row["stage"] == "round_1" for row in run.metrics()), jobs[0])
-    finally:
-        jobs[1].terminate()
-    assert "Saved round_" in next(iter([finish(job, 143) for job in jobs]))[1]
-
+def test_two_hosts_go_through_gan2gans_stages(blind_config, blind_run, tmp_path):
     lead, other = (finish(job) for job in start_two([blind_config()] * 2, tmp_path))
-    assert "Resuming round_" in lead[1] and "Verdict" in lead[0]
-    assert "Verdict" not in other[0] and "round_" not in other[1] and not (tmp_path / "1").exists()
+    assert "round_2" in lead[1] and "Verdict" in lead[0]
+    assert "round_2" not in other[1] and "Verdict" not in other[0] and not (tmp_path / "1").exists()
+    run = dj.Run(tmp_path / "0")
     assert run.record()["noise_model"] == blind_run.record()["noise_model"]
     assert_alike(run, blind_run, noisy_scene(9))
 
 
-def test_two_hosts_train_msfn_on_tf_data(paired_config, paired_run, tmp_path):
-    config = paired_config()
+def test_two_hosts_train_msfn_on_tf_data_and_both_stop_when_one_is_told_to(paired_config, paired_run, tmp_path):
+    config, run = paired_config(), dj.Run(tmp_path / "0")
     config.data.feeder = "tfdata"
-    for job in start_two([config] * 2, tmp_path):
-        finish(job)
-    assert_alike(dj.Run(tmp_path / "0"), paired_run, noisy_scene(9, colours=3))
+    jobs = start_two([config] * 2, tmp_path)
+    try:
+        wait_until(run.metrics, jobs[0])
+    finally:
+        jobs[1].terminate()
+    lead, _ = (finish(job, 143) for job in jobs)
+    assert "Saved msfn" in lead[1]
+    lead, _ = (finish(job) for job in start_two([config] * 2, tmp_path))
+    assert "Resuming msfn" in lead[1]
+    assert_alike(run, paired_run, noisy_scene(9, colours=3))
 
 
 def test_hosts_with_different_files_refuse_to_train(blind_config, tmp_path):

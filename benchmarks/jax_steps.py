@@ -1,0 +1,148 @@
+"""Timing the product's own training steps, fed by its own feeder, and making cases for the twin to check."""
+
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import sets
+from measuring import milliseconds, peak_gibibytes
+from ml_collections import ConfigDict
+
+import denoise_jax as dj
+from denoise_jax import devices, methods
+from denoise_jax.config import override
+from denoise_jax.stage import DEVICE_AXIS, Batch, Stage, Tree
+from gan2gan_jax import networks, noise2noise, noise_model, wgan
+from msfn_jax.supervised import DualModel
+
+# For each size and workload, a preset and changes to it. A CPU takes ten seconds over the W-GAN's full batch.
+PRESETS: dict[str, dict[str, tuple[str, dict[str, str]]]] = {
+    "tiny": {
+        "denoiser": ("gan2gan_tiny", {"rounds.kept_residual": "0.3"}),
+        "wgan": ("gan2gan_paper", {"wgan.batch_size": "2", "wgan.critic_widths": "4,4,4", "wgan.critic_updates": "1"}),
+        "msfn": ("msfn_tiny", {}),
+    },
+    "cpu": {"denoiser": ("gan2gan", {}), "wgan": ("gan2gan_paper", {"wgan.batch_size": "8"}), "msfn": ("msfn", {})},
+    "gpu": {
+        "denoiser": ("gan2gan", {}),
+        "wgan": ("gan2gan_paper", {}),
+        "msfn": ("msfn_paper", {"model.remat": "false", "train.batch_size": "8"}),
+    },
+}
+CHECKED_EXAMPLES = 2
+
+
+def _prepare(workload: str, size: str, precision: str) -> tuple[ConfigDict, Stage, Tree, Tree]:
+    """The config, the stage, its first state, and the results of the stages before it, untrained."""
+    preset, changes = PRESETS[size][workload]
+    config = dj.get_config(preset)
+    for key, text in {**changes, "precision": precision, "data.feeder": "memory"}.items():
+        override(config, key, text)
+    with tempfile.TemporaryDirectory() as folder:
+        config.data.clean = str(sets.write_samples(Path(folder), is_grey=workload != "msfn"))
+        plan = methods.part(config.method, "recipe").plan(config, None, None)
+    results: Tree = {}
+    for stage in plan.stages[: 3 if workload == "denoiser" else 1]:
+        state = jax.device_get(stage.init(jax.random.key(0), results))
+        results[stage.name] = stage.export(state)
+    return config, stage, state, results
+
+
+def measure(workload: str, size: str, precision: str, seconds: float) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The figures, and the case."""
+    devices.split_cpu()
+    config, stage, first_state, results = _prepare(workload, size, precision)
+    count = devices.count_for(stage, 1)
+    state, key = devices.replicate((first_state, jax.random.key_data(jax.random.key(0))), count)
+    step, batches = devices.parallel_step(stage.step), devices.prefetch(stage.batches(0), count)
+    held = next(batches)
+
+    def advance(batch: Batch) -> None:
+        nonlocal state
+        state, _ = step(state, batch, key, 1)
+
+    def wait() -> None:
+        jax.block_until_ready(state)
+
+    start = time.perf_counter()
+    advance(held)
+    wait()
+    compiled = time.perf_counter()
+    times = milliseconds({"fed": lambda: advance(next(batches)), "held": lambda: advance(held)}, wait, seconds)
+    before = time.perf_counter()
+    advance(held)
+    dispatch = time.perf_counter() - before
+    wait()
+    memory = jax.local_devices()[0].memory_stats()
+    figures = {
+        "ms": times["fed"],
+        "first step, s": compiled - start,
+        "peak GiB": memory["peak_bytes_in_use"] / 2**30 if memory else peak_gibibytes(),
+        "waiting for data, %": max(0.0, 100 * (1 - times["held"] / times["fed"])),
+        "dispatch, ms": 1000 * dispatch,
+    }
+    if workload == "msfn":
+        figures["eigh, %"] = 100 * _eigh_milliseconds(config, count, seconds / 4) / times["fed"]
+    return figures, make_case(workload, config, stage, first_state, results)
+
+
+def _eigh_milliseconds(config: ConfigDict, devices: int, seconds: float) -> float:
+    width = config.model.width * config.model.feedback_modules
+    features = jax.random.normal(jax.random.key(0), (config.train.batch_size // devices, width, 4 * width))
+    covariances, eigh = features @ features.mT, jax.jit(jnp.linalg.eigh)
+    jax.block_until_ready(eigh(covariances))
+    each = milliseconds({"eigh": lambda: jax.block_until_ready(eigh(covariances))}, lambda: None, seconds)["eigh"]
+    return each * (config.model.passes - 1)
+
+
+def matrix_product_rate(precision: str, side: int, seconds: float) -> tuple[str, float]:
+    """The devices, and their GFLOP/s."""
+    matrix, square = jnp.ones((side, side), precision), jax.jit(lambda x: x @ x)
+    square(matrix).block_until_ready()
+    each = milliseconds({"product": lambda: square(matrix).block_until_ready()}, lambda: None, seconds)["product"]
+    return devices.describe(), 2 * side**3 / each / 1e6
+
+
+def make_case(workload: str, config: ConfigDict, stage: Stage, state: Tree, results: Tree) -> dict[str, Any]:
+    """Weights and a batch, with the loss and gradient that the product's code gives for the batch's first examples."""
+    # In float32, rounding flips enough of the W-GAN's thirty layers of ReLUs to move its gradient by several percent.
+    exact = config.precision = "float64" if workload == "wgan" else "float32"
+    rng, batch = np.random.default_rng(0), next(stage.batches(0))
+    keys = jax.random.split(jax.random.key(0), stage.batch_size)
+    params = {**state["generators"], **state["critics"]} if workload == "wgan" else state["params"]
+    # Layers that start at zero would hide those before them.
+    params = jax.tree.map(lambda x: x + np.float32(rng.normal(0, 0.01, x.shape)), params)
+    state = jax.device_put(state)
+    if workload == "msfn":
+        model, settings = DualModel.from_config(config), {**config.model, "optimizer": config.train.optimizer}
+    elif workload == "wgan":
+        gan, settings = wgan.build(networks.paper(config, 1), config, 1), config.wgan.to_dict()
+        batch["latent"] = noise_model.draw_latent(gan.networks, keys, config.wgan.crop)
+    else:
+        nets = networks.fast(config, 1, results[wgan.NAME].arguments["noise_stds"])
+        own = noise2noise.Round(nets, nets.denoiser, config.rounds)
+        settings = {"unit": nets.units[0], "optimizer": config.rounds.optimizer}
+        pair = jax.jit(own.make_pair)(state["frozen"], batch, keys)
+        batch |= dict(zip(("input", "target", "strength"), pair, strict=True))
+
+    def loss(params: Tree, part: Batch) -> jax.Array:
+        if workload == "msfn":
+            return model.loss(params, part, config.loss)[0]
+        if workload == "denoiser":
+            return own.loss(params, {}, state["frozen"], part, keys[:CHECKED_EXAMPLES])[0]
+        _, fakes = gan.generate(params, state["tables"], state["statistics"], part)
+        return gan.objective(fakes, {**state, "critics": {name: params[name] for name in ("f1", "f2")}}, part)[0]
+
+    on_one_device = jax.jit(jax.vmap(jax.value_and_grad(loss), (None, 0), axis_name=DEVICE_AXIS))
+    batch = {name: np.asarray(values) for name, values in batch.items()}
+    inputs = (params, {name: values[:CHECKED_EXAMPLES] for name, values in batch.items()})
+    checked = jax.tree.map(lambda x: x.astype(exact) if x.dtype.kind == "f" else x, inputs)
+    with jax.default_matmul_precision("highest"), jax.enable_x64(exact == "float64"):
+        outputs = on_one_device(checked[0], jax.tree.map(lambda x: x[None], checked[1]))
+    value, gradients = jax.tree.map(lambda x: np.asarray(x)[0], outputs)
+    case = {"workload": workload, "backend": jax.default_backend(), "settings": settings, "params": params}
+    return {**case, "batch": batch, "checked": checked, "loss": float(value), "gradients": gradients}

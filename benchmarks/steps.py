@@ -1,0 +1,68 @@
+"""The speed of each training step, beside a PyTorch twin whose loss and gradient must agree with it."""
+
+import argparse
+import importlib
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import Any
+
+from measuring import provenance, table
+
+WORKLOADS = ("denoiser", "wgan", "msfn")
+# An L1 loss or a ReLU turns a rounding error beside zero into a whole term of the gradient.
+TOLERANCES = {"loss": 1e-4, "gradient": 1e-2}
+
+
+def _call(module: str, function: str, *arguments: Any) -> Any:
+    return getattr(importlib.import_module(module), function)(*arguments)
+
+
+def apart(module: str, function: str, *arguments: Any) -> Any:
+    """In a process of its own, so that the frameworks share no threads or memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_call, module, function, *arguments).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", choices=("tiny", "cpu", "gpu"), default="cpu")
+    parser.add_argument("--precision", choices=("float32", "bfloat16"), default="float32")
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    parser.add_argument("--seconds", type=float, default=10, help="of timing, for each row")
+    parser.add_argument("--compile", action="store_true", help="also time torch.compile")
+    options = parser.parse_args()
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+    side = {"tiny": 64, "cpu": 1024, "gpu": 8192}[options.size]
+    device, rate = apart("jax_steps", "matrix_product_rate", options.precision, side, options.seconds / 4)
+    torch = version("torch") if find_spec("torch") else None
+    print(
+        table([{**provenance(), "devices": device, "torch": torch, "matrix product, GFLOP/s": round(rate)}]), flush=True
+    )
+
+    def report(name: str, figures: dict[str, Any], flops: float) -> None:
+        """Row by row, so that a time limit loses only the last."""
+        achieved = flops / figures["ms"] / 1e6
+        speed = {"GFLOP/s": round(achieved), "of matrix product, %": round(100 * achieved / rate)} if flops else {}
+        print(f"\n{table([{'step': workload, 'framework': name, **figures, **speed}])}", flush=True)
+
+    for workload in options.workloads:
+        figures, case = apart("jax_steps", "measure", workload, options.size, options.precision, options.seconds)
+        if not torch:
+            report("JAX", figures, 0)
+            continue
+        eager = apart("torch_steps", "measure", case, options.precision, False, options.seconds)
+        flops, errors = eager.pop("flops"), eager.pop("errors")
+        report("JAX", figures, flops)
+        report("PyTorch", eager | {f"{name} differs by": f"{error:.0e}" for name, error in errors.items()}, flops)
+        if not all(errors[name] <= most for name, most in TOLERANCES.items()):
+            raise SystemExit(f"The twin of {workload} disagrees with JAX: {errors}")
+        if options.compile:
+            compiled = apart("torch_steps", "measure", case, options.precision, True, options.seconds)
+            report("torch.compile", {name: compiled[name] for name in eager}, flops)
+
+
+if __name__ == "__main__":
+    main()
