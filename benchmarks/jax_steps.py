@@ -17,6 +17,7 @@ from denoise_jax import devices, methods
 from denoise_jax.config import override
 from denoise_jax.stage import DEVICE_AXIS, Batch, Stage, Tree
 from gan2gan_jax import networks, noise2noise, noise_model, wgan
+from msfn_jax.pca import eigenvectors
 from msfn_jax.supervised import DualModel
 
 # For each size and workload, a preset and changes to it. A CPU takes ten seconds over the W-GAN's full batch.
@@ -55,6 +56,7 @@ def _prepare(workload: str, size: str, precision: str) -> tuple[ConfigDict, Stag
 def measure(workload: str, size: str, precision: str, seconds: float) -> tuple[dict[str, Any], dict[str, Any]]:
     """The figures, and the case."""
     devices.split_cpu()
+    devices.serial_lapack()  # Until this process ends.
     config, stage, first_state, results = _prepare(workload, size, precision)
     count = devices.count_for(stage, 1)
     state, key = devices.replicate((first_state, jax.random.key_data(jax.random.key(0))), count)
@@ -93,7 +95,7 @@ def measure(workload: str, size: str, precision: str, seconds: float) -> tuple[d
 def _eigh_milliseconds(config: ConfigDict, devices: int, seconds: float) -> float:
     width = config.model.width * config.model.feedback_modules
     features = jax.random.normal(jax.random.key(0), (config.train.batch_size // devices, width, 4 * width))
-    covariances, eigh = features @ features.mT, jax.jit(jnp.linalg.eigh)
+    covariances, eigh = features @ features.mT, jax.jit(eigenvectors)
     jax.block_until_ready(eigh(covariances))
     each = milliseconds({"eigh": lambda: jax.block_until_ready(eigh(covariances))}, lambda: None, seconds)["eigh"]
     return each * (config.model.passes - 1)

@@ -3,12 +3,13 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from threadpoolctl import threadpool_limits
 
 from denoise_jax.errors import UserError
 from denoise_jax.stage import DEVICE_AXIS, Batch, Metrics, Stage, Step, Tree, mean_over_devices
@@ -29,6 +30,13 @@ def split_cpu() -> None:
     with suppress(RuntimeError):  # JAX is running already.
         jax.config.update("jax_num_cpu_devices", min(cores, MOST_CPU_DEVICES))
         _is_cpu_split = True
+
+
+def serial_lapack() -> AbstractContextManager[object]:
+    """After each call, OpenBLAS's threads spin on the cores that the devices need, which slows MSFN's step by 70%."""
+    import scipy.linalg  # noqa: F401  JAX loads this library late, and only a loaded one can be limited.
+
+    return threadpool_limits(1, "blas")
 
 
 def describe() -> str:

@@ -48,7 +48,7 @@ def train(config: ConfigDict, workdir: Path, noisy: sources.Keyed | None = None)
     hosts.require_agreement({"data": fingerprint, "scaling": asdict(plan.data.scaling), **details})
     with signals.deferred() as stop, ExitStack() as held:
         hosts.on_lead(lambda: held.enter_context(run.start(settings, fingerprint, **details)))
-        with closing(Journal(run, config, plan.data)) as journal:
+        with closing(Journal(run, config, plan.data)) as journal, devices.serial_lapack():
             results = Loop(config, journal, stop).run(plan.stages)
         hosts.on_lead(lambda: _conclude(run, plan, results))
     return run

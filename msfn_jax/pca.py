@@ -6,6 +6,13 @@ import jax.numpy as jnp
 EXACT = jax.lax.Precision.HIGHEST
 
 
+def eigenvectors(matrices: jax.Array) -> jax.Array:
+    """On CPU, one at a time. A batch waits for the thread pool, and hangs if other devices' steps fill that pool."""
+    if jax.default_backend() == "cpu":
+        return jax.lax.map(lambda matrix: jnp.linalg.eigh(matrix)[1], matrices)
+    return jnp.linalg.eigh(matrices)[1]
+
+
 def keep_principal_components(features: jax.Array, count: int) -> jax.Array:
     """Reconstruct each NHWC image's features from their top `count` principal components.
 
@@ -17,7 +24,7 @@ def keep_principal_components(features: jax.Array, count: int) -> jax.Array:
     centred = pixels - mean
     fixed = jax.lax.stop_gradient(centred)
     covariance = jnp.einsum("npc,npd->ncd", fixed, fixed, precision=EXACT) / pixels.shape[1]
-    basis = jnp.linalg.eigh(covariance)[1][..., -count:]
+    basis = eigenvectors(covariance)[..., -count:]
     scores = jnp.einsum("npc,nck->npk", centred, basis, precision=EXACT)
     kept = jnp.einsum("npk,nck->npc", scores, basis, precision=EXACT) + mean
     return kept.reshape(features.shape).astype(features.dtype)

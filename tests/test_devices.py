@@ -5,12 +5,15 @@ from types import SimpleNamespace
 
 import jax
 import numpy as np
+import optax
 import pytest
 import small_steps
+from jobs import finish, start
 from small_steps import KINDS, assert_alike, changes, make
 
 import denoise_jax as dj
 from denoise_jax import devices
+from denoise_jax.optimizers import muon
 from denoise_jax.stage import DEVICE_AXIS, compute_dtype
 
 
@@ -60,3 +63,24 @@ def test_a_batch_that_does_not_divide_names_sizes_that_do(monkeypatch):
         devices.count_for(stage, 3)
     monkeypatch.setattr(devices, "_is_cpu_split", True)  # Cores that the user did not ask for are no reason to refuse.
     assert devices.count_for(stage, 1) == 3
+
+
+def test_muon_orthogonalises_as_optaxs_does_even_a_gradient_of_low_rank():
+    rng = np.random.default_rng(0)
+    gradients = {name: rng.normal(size=(3, 3, 8, 16)).astype(np.float32) for name in "ab"}
+    gradients |= {"wide": gradients["a"][:1, :1], "rank_one": np.ones((3, 3, 8, 16), np.float32), "bias": np.ones(3)}
+    layouts = {name: optax.contrib.MuonDimensionNumbers((0, 1, 2), 3) for name in gradients} | {"bias": None}
+    theirs = optax.contrib.muon(1.0, weight_decay=0.1, muon_weight_dimension_numbers=layouts, consistent_rms=0.2)
+    ours, expected = (
+        jax.jit(own.update)(gradients, own.init(gradients), gradients)[0] for own in (muon(1.0, 10, 0.1), theirs)
+    )
+    for name in gradients:
+        np.testing.assert_allclose(ours[name], expected[name], atol=0.01, err_msg=name)
+
+
+def test_each_core_is_a_device_by_default_and_msfns_eigendecompositions_do_not_hang_them(paired_config, tmp_path):
+    config = paired_config()
+    config.model.width, config.train.steps, config.train.optimizer = 64, 3, "adam"
+    finish(start(config, tmp_path, JAX_NUM_CPU_DEVICES=None))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    assert dj.Run(tmp_path).summary()["devices"] == f"{min(4, cores)} x cpu"
