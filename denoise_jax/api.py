@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The public functions. What applying a model does not need is imported late, so that it starts soon."""
 
 import os
 import tempfile
@@ -8,9 +8,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from denoise_jax import evaluation, model_folder
+from denoise_jax import model_folder
 from denoise_jax.config import get_config
-from denoise_jax.feed import sources
 from denoise_jax.images.arrays import ArrayImage
 from denoise_jax.images.files import open_image
 from denoise_jax.images.pages import PagedImage
@@ -22,7 +21,7 @@ PathLike = str | os.PathLike[str]
 
 def train(config: ConfigDict | str, workdir: PathLike) -> Run:
     """Train under a config or a preset's name. A `workdir` that holds part of the same run is resumed."""
-    from denoise_jax import training  # Orbax and Matplotlib are not needed to apply a model.
+    from denoise_jax import training
 
     return training.train(get_config(config) if isinstance(config, str) else config, Path(workdir))
 
@@ -40,6 +39,7 @@ def denoise(
     The model and the report are kept only if `workdir` is given. `axes` is as for calling a model.
     """
     from denoise_jax import training
+    from denoise_jax.feed import sources
 
     arrays = noisy if isinstance(noisy, list | tuple) else [noisy]
     images: sources.Keyed = [(str(at), ArrayImage(array, axes, f"array {at}")) for at, array in enumerate(arrays)]
@@ -53,6 +53,8 @@ def denoise(
 
 def evaluate(model: Model, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
     """Denoise and score (noisy, clean) pairs of arrays or paths: "psnr", "ssim", "images" and "protocol"."""
+    from denoise_jax import evaluation
+    from denoise_jax.feed import sources
 
     def opened(image: Any, name: str) -> PagedImage:
         return open_image(Path(image)) if isinstance(image, str | os.PathLike) else ArrayImage(image, name=name)
