@@ -9,7 +9,7 @@ EXACT = jax.lax.Precision.HIGHEST
 def eigenvectors(matrices: jax.Array) -> jax.Array:
     """On CPU, one at a time. A batch waits for the thread pool, and hangs if other devices' steps fill that pool."""
     if jax.default_backend() == "cpu":
-        return jax.lax.map(lambda matrix: jnp.linalg.eigh(matrix)[1], matrices)
+        return jnp.stack([jnp.linalg.eigh(matrix)[1] for matrix in matrices])
     return jnp.linalg.eigh(matrices)[1]
 
 

@@ -27,7 +27,7 @@ def noisy_scene(seed, shape=(128, 128), colours=1, sigma=SIGMA):
 
 
 def psnr(result, reference):
-    return 10 * np.log10(255**2 / np.mean((np.asarray(result, float) - reference) ** 2))
+    return 10 * np.log10(255**2 / np.mean((np.asarray(result, float) - reference) ** 2 + 1e-12))
 
 
 def save_all(folder, images):

@@ -1,4 +1,4 @@
-"""The benchmarks at tiny size. They assert no speed."""
+"""The quality benchmark at tiny size. .ci/run tries those that need PyTorch."""
 
 import json
 import subprocess
@@ -15,14 +15,6 @@ def run(script, *arguments):
     done = subprocess.run([sys.executable, BENCHMARKS / script, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-def test_the_gpu_script_runs_on_a_cpu_and_the_pytorch_twin_agrees(tmp_path):
-    pytest.importorskip("torch")
-    printed = run("gpu.py", tmp_path, "--tiny", "--minutes=20")
-    assert printed.count("mean of 4") == 2
-    for workload in ("denoiser", "wgan", "msfn"):  # The script fails if a loss or a gradient differs.
-        assert f"| {workload} | JAX |" in printed and f"| {workload} | PyTorch |" in printed
 
 
 def test_the_quality_table_is_made_from_seeded_noise_and_says_where_it_came_from(tmp_path):
