@@ -35,7 +35,7 @@ def main(train: str, noisy: str, results: str, seconds: str, seed: str) -> None:
         careamist.trainer.save_checkpoint(last)
         # Its U-Net takes sides that are multiples of 4.
         padded = [np.pad(x, [(0, -side % 4) for side in x.shape[:2]] + [(0, 0)] * is_colour, "reflect") for x in wanted]
-        outputs, _ = careamist.predict(padded, checkpoint=last)
+        outputs, _ = careamist.predict(padded, batch_size=1, checkpoint=last)
     np.savez(
         results, *(y.reshape(p.shape)[: len(x), : x.shape[1]] for x, p, y in zip(wanted, padded, outputs, strict=True))
     )
