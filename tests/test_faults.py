@@ -28,6 +28,20 @@ def is_saving(run):
     return any(not path.name.isdigit() for stage in run.path.glob("checkpoints/*") for path in stage.iterdir())
 
 
+def freeze(job):
+    job.send_signal(signal.SIGSTOP)
+    os.waitpid(job.pid, os.WUNTRACED)
+
+
+def is_frozen_in_mid_save(job, run):
+    """The save may have ended since it was seen."""
+    freeze(job)
+    if is_saving(run):
+        return True
+    job.send_signal(signal.SIGCONT)
+    return False
+
+
 def kill_at(job, run, stage, step, kind):
     log = run.path / "metrics.jsonl"
     before = log.stat().st_mtime_ns if log.exists() else 0
@@ -36,7 +50,7 @@ def kill_at(job, run, stage, step, kind):
     if kind == "between":
         wait_until(lambda: run.is_finished(stage), job)
     elif kind == "saving":
-        wait_until(lambda: is_saving(run), job)
+        wait_until(lambda: is_saving(run) and is_frozen_in_mid_save(job, run), job)
     job.kill()
     finish(job, -signal.SIGKILL)
 
@@ -96,8 +110,7 @@ def test_a_running_job_can_be_read_but_not_joined_and_resumes_on_other_devices(p
     job = start(config, tmp_path, JAX_NUM_CPU_DEVICES="2")
     try:
         wait_until(lambda: len(run.metrics()) >= 5, job)
-        job.send_signal(signal.SIGSTOP)
-        os.waitpid(job.pid, os.WUNTRACED)
+        freeze(job)
         files = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
         assert psnr(dj.load(run)(noisy), noisy) < 60
         assert "not finished, on 2 x" in run._repr_html_()
