@@ -10,6 +10,7 @@ import numpy as np
 from flax import linen as nn
 from jax.typing import DTypeLike
 
+from denoise_jax.convolutions import conv
 from denoise_jax.layers import box_mean, fold, unfold
 
 FILTER_SIZE = 17
@@ -96,11 +97,11 @@ class ResidualBlock(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, channel: jax.Array) -> jax.Array:
         width = x.shape[-1]
-        hidden = nn.Conv(width, (3, 3), dtype=self.dtype)(x)
+        hidden = conv(width, dtype=self.dtype)(x)
         if self.channels > 1:
             hidden *= self.param("gains", nn.initializers.ones, (self.channels, width))[channel][:, None, None]
         small = nn.initializers.variance_scaling(0.1, "fan_in", "normal")
-        return x + nn.Conv(width, (3, 3), kernel_init=small, dtype=self.dtype)(nn.silu(hidden))
+        return x + conv(width, kernel_init=small, dtype=self.dtype)(nn.silu(hidden))
 
 
 class UNet(nn.Module):
@@ -122,14 +123,14 @@ class UNet(nn.Module):
         (fine, coarse), channels = self.widths, len(self.noise_stds)
         unit = _per_image(self.noise_stds, channel)
         inputs, samples = detail_and_brightness(images, unit), 4 * images.shape[-1]
-        skip = ResidualBlock(channels, self.dtype)(nn.Conv(fine, (3, 3))(inputs), channel)
+        skip = ResidualBlock(channels, self.dtype)(conv(fine)(inputs), channel)
         x = nn.Conv(coarse, (1, 1))(fold(skip, 2))
         for _ in range(2):
             x = ResidualBlock(channels, self.dtype)(x, channel)
         x = ResidualBlock(channels, self.dtype)(skip + unfold(nn.Conv(4 * fine, (1, 1))(x), 2), channel)
         # Each pixel is shifted, and moved towards a guess as far as a gate says. Replacing an outlier while keeping its
         # neighbours exactly takes such a product, which convolutions and ReLUs imitate only slowly.
-        shift, gate, guess = jnp.split(nn.Conv(3 * samples, (3, 3), kernel_init=nn.initializers.zeros)(x), 3, axis=-1)
+        shift, gate, guess = jnp.split(conv(3 * samples, kernel_init=nn.initializers.zeros)(x), 3, axis=-1)
         correction = 2 * unit * unfold(shift + nn.sigmoid(4 * gate - 2.5) * (guess - inputs[..., :samples]), 2)
         if self.free_below:
             low, high = (_per_image(limits, channel) for limits in (self.free_below, self.free_above))
@@ -156,11 +157,9 @@ class Restorer(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, channel: jax.Array, train: bool = False) -> jax.Array:
         unit = _per_image(self.noise_stds, channel)
-        x = nn.Conv(self.width, (3, 3))(detail_and_brightness(images, unit))
-        x = x + nn.Conv(self.width, (3, 3))(nn.relu(x))
-        return images + 2 * unit * unfold(
-            nn.Conv(4 * images.shape[-1], (3, 3), kernel_init=nn.initializers.zeros)(x), 2
-        )
+        x = conv(self.width)(detail_and_brightness(images, unit))
+        x = x + conv(self.width)(nn.relu(x))
+        return images + 2 * unit * unfold(conv(4 * images.shape[-1], kernel_init=nn.initializers.zeros)(x), 2)
 
 
 class Critic(nn.Module):

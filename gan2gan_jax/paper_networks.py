@@ -1,18 +1,20 @@
 """The published networks. Images are NHWC in [0, 1]; every weight starts from N(0, 0.02)."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jax.typing import DTypeLike
 
+from denoise_jax.convolutions import conv, halving_conv
 from denoise_jax.stage import DEVICE_AXIS
 
 LATENT = 128
 PATCH = 64
-Conv = partial(nn.Conv, use_bias=False, kernel_init=nn.initializers.normal(0.02))
-Deconv = partial(nn.ConvTranspose, kernel_size=(4, 4), use_bias=False, kernel_init=nn.initializers.normal(0.02))
+WEIGHTS: dict[str, Any] = {"use_bias": False, "kernel_init": nn.initializers.normal(0.02)}
+Deconv = partial(nn.ConvTranspose, kernel_size=(4, 4))
 
 
 def batch_norm(x: jax.Array, train: bool) -> jax.Array:
@@ -31,10 +33,10 @@ class TransposedGenerator(nn.Module):
 
     @nn.compact
     def __call__(self, latent: jax.Array, channel: jax.Array | None = None, train: bool = False) -> jax.Array:
-        x = nn.relu(batch_norm(Deconv(64, padding="VALID")(latent[:, None, None]), train))
+        x = nn.relu(batch_norm(Deconv(64, padding="VALID", **WEIGHTS)(latent[:, None, None]), train))
         for width in (32, 16, 8):
-            x = nn.relu(batch_norm(Deconv(width, strides=(2, 2), padding="SAME")(x), train))
-        return nn.tanh(Deconv(self.colours, strides=(2, 2), padding="SAME")(x))
+            x = nn.relu(batch_norm(Deconv(width, strides=(2, 2), padding="SAME", **WEIGHTS)(x), train))
+        return nn.tanh(Deconv(self.colours, strides=(2, 2), padding="SAME", **WEIGHTS)(x))
 
 
 class DnCNN(nn.Module):
@@ -47,10 +49,10 @@ class DnCNN(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array, channel: jax.Array | None = None, train: bool = False) -> jax.Array:
-        x = nn.relu(Conv(self.width, (3, 3))(images))
+        x = nn.relu(conv(self.width, **WEIGHTS)(images))
         for _ in range(self.depth - 2):
-            x = nn.relu(batch_norm(Conv(self.width, (3, 3), dtype=self.dtype)(x), train))
-        result = images - Conv(images.shape[-1], (3, 3))(x)
+            x = nn.relu(batch_norm(conv(self.width, dtype=self.dtype, **WEIGHTS)(x), train))
+        result = images - conv(images.shape[-1], **WEIGHTS)(x)
         return nn.sigmoid(result) if self.sigmoid else result
 
 
@@ -63,6 +65,6 @@ class BatchNormCritic(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, channel: jax.Array | None = None, train: bool = False) -> jax.Array:
         for layer, width in enumerate(self.widths):
-            convolution = Conv(width, (4, 4), strides=2, padding=1, dtype=self.dtype if layer else None)
+            convolution = halving_conv(width, dtype=self.dtype if layer else None, **WEIGHTS)
             x = nn.leaky_relu(batch_norm(convolution(x), train), 0.2)
-        return Conv(1, (4, 4), padding="VALID")(x).mean(axis=(1, 2, 3))
+        return nn.Conv(1, (4, 4), padding="VALID", **WEIGHTS)(x).mean(axis=(1, 2, 3))

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax.typing import DTypeLike
 
+from denoise_jax.convolutions import conv
+
 
 def leaky_relu(x: jax.Array) -> jax.Array:
     return nn.leaky_relu(x, 0.2)
@@ -31,7 +33,7 @@ class MultiScaleSelectiveBlock(nn.Module):
         branches: list[jax.Array] = []
         for size in (3, 5, 7):
             source, kernel = (branches[-1], 3) if self.cascade and branches else (x, size)
-            convolution = nn.Conv(width, (kernel, kernel), dtype=self.dtype, name=f"branch_{size}")
+            convolution = conv(width, kernel, dtype=self.dtype, name=f"branch_{size}")
             branches.append(leaky_relu(convolution(source)))
         # Eq. 13. A 1x1 convolution commutes with the average, so it runs on the averages instead of on every pixel.
         fused = leaky_relu(branches[0] + branches[1] + branches[2]).astype(jnp.float32)
@@ -68,5 +70,5 @@ class DegradationBlock(nn.Module):
 
     @nn.compact
     def __call__(self, image: jax.Array) -> jax.Array:
-        hidden = nn.Conv(self.width, (3, 3), dtype=self.dtype)(leaky_relu(nn.Conv(self.width, (3, 3))(image)))
+        hidden = conv(self.width, dtype=self.dtype)(leaky_relu(conv(self.width)(image)))
         return image + nn.Conv(image.shape[-1], (1, 1), kernel_init=nn.initializers.zeros)(hidden)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax.typing import DTypeLike
 
+from denoise_jax.convolutions import conv
 from denoise_jax.layers import fold, unfold
 from msfn_jax.blocks import DegradationBlock, MultiScaleSelectiveBlock, SelectiveFeedbackModule, leaky_relu
 from msfn_jax.pca import keep_principal_components
@@ -37,8 +38,8 @@ class FeedbackPass(nn.Module):
         if self.feedback_modules:
             deep = jnp.concatenate(features[-self.feedback_modules :], axis=-1)
             self.sow("intermediates", "deep_features", deep)
-        hidden = leaky_relu(nn.Conv(x.shape[-1], (3, 3), dtype=self.dtype, name="head")(x))
-        return deep, nn.Conv(self.outputs, (3, 3), kernel_init=nn.initializers.zeros, name="output")(hidden)
+        hidden = leaky_relu(conv(x.shape[-1], dtype=self.dtype, name="head")(x))
+        return deep, conv(self.outputs, kernel_init=nn.initializers.zeros, name="output")(hidden)
 
 
 class MSFN(nn.Module):
@@ -66,7 +67,7 @@ class MSFN(nn.Module):
     @nn.compact
     def estimates(self, noisy: jax.Array) -> jax.Array:
         folded = fold(4 * noisy - 2, self.fold)  # Images in [0, 1] become roughly zero-mean with unit variance.
-        shallow = nn.Conv(self.width, (3, 3), name="stem_3x3")(folded)
+        shallow = conv(self.width, name="stem_3x3")(folded)
         shallow = nn.Conv(self.width, (1, 1), name="stem_1x1")(shallow)  # Eq. 1
         passes = self.passes if self.feedback_modules else 1
         loop = nn.scan(
