@@ -76,6 +76,7 @@ def main() -> None:
     parser.add_argument("--set", default="gaussian")
     parser.add_argument("--config", default="gan2gan")
     parser.add_argument("--effort", type=float, default=0.1)
+    parser.add_argument("--variants", nargs="+", choices=variants(dj.get_config("gan2gan")), help="default: all")
     options = parser.parse_args()
     own = sets.prepare(options.data, options.set, options.out / "sets", seed=0)
     noisy, clean = (list(side) for side in zip(*own.pairs().values(), strict=True))
@@ -89,6 +90,8 @@ def main() -> None:
 
     rows = []
     for name, changes in variants(configured({})).items():
+        if options.variants and name not in ("default", *options.variants):
+            continue
         run = dj.train(configured(changes), options.out / own.name / name)
         for stage in run.stages if name == "default" else [run.stages[0], run.stages[-1]]:
             rows.append({"variant": name, "stage": stage, "PSNR": sets.mean_psnr(dj.load(run, stage)(noisy), clean)})

@@ -26,17 +26,12 @@ def parts(out: Path, is_tiny: bool) -> dict[str, list[tuple[object, ...]]]:
         ]
 
     grey, colour = sets.write_samples(out / "grey", is_grey=True), sets.write_samples(out / "colour", is_grey=False)
-    steps = (
-        *STEPS,
-        "--precision=bfloat16",
-        *(("--size=tiny", "--seconds=0.1") if is_tiny else ("--size=gpu", "--seconds=3")),
-    )
+    size = ("--size=tiny", "--seconds=0.1") if is_tiny else ("--size=gpu", "--seconds=3", "--compile")
     suffix = "_tiny" if is_tiny else ""
     return {
         "GAN2GAN, scored on its training scenes": training(f"gan2gan{suffix}", 0.5, grey),
         "MSFN, scored on its training scenes": training(f"msfn{suffix}", 0.1, colour),
-        "Steps": [steps],
-        **({} if is_tiny else {"With torch.compile": [(*steps, "--compile", "--workloads", "wgan", "msfn")]}),
+        "Steps": [(*STEPS, "--precision=bfloat16", *size)],
     }
 
 

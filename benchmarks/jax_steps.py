@@ -37,11 +37,11 @@ PRESETS: dict[str, dict[str, tuple[str, dict[str, str]]]] = {
 CHECKED_EXAMPLES = 2
 
 
-def _prepare(workload: str, size: str, precision: str) -> tuple[ConfigDict, Stage, Tree, Tree]:
+def _prepare(workload: str, size: str, settings: dict[str, str]) -> tuple[ConfigDict, Stage, Tree, Tree]:
     """The config, the stage, its first state, and the results of the stages before it, untrained."""
     preset, changes = PRESETS[size][workload]
     config = dj.get_config(preset)
-    for key, text in {**changes, "precision": precision, "data.feeder": "memory"}.items():
+    for key, text in {**changes, **settings, "data.feeder": "memory"}.items():
         override(config, key, text)
     with tempfile.TemporaryDirectory() as folder:
         config.data.clean = str(sets.write_samples(Path(folder), is_grey=workload != "msfn"))
@@ -53,14 +53,16 @@ def _prepare(workload: str, size: str, precision: str) -> tuple[ConfigDict, Stag
     return config, stage, state, results
 
 
-def measure(workload: str, size: str, precision: str, seconds: float) -> tuple[dict[str, Any], dict[str, Any]]:
+def measure(
+    workload: str, size: str, settings: dict[str, str], seconds: float
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """The figures, and the case."""
     devices.split_cpu()
     devices.serial_lapack()  # Until this process ends.
-    config, stage, first_state, results = _prepare(workload, size, precision)
+    config, stage, first_state, results = _prepare(workload, size, settings)
     count = devices.count_for(stage, 1)
     state, key = devices.replicate((first_state, jax.random.key_data(jax.random.key(0))), count)
-    step, batches = devices.parallel_step(stage.step), devices.prefetch(stage.batches(0), count)
+    step, batches = devices.parallel_step(stage.step), devices.share_out(stage.batches(0), count)
     held = next(batches)
 
     def advance(batch: Batch) -> None:

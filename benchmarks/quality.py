@@ -89,7 +89,8 @@ def plot(rows: list[dict[str, Any]], path: Path) -> None:
             if points := sorted((row["seconds"], row["PSNR"]) for row in own if row["method"] == method):
                 (lines[method],) = axes.plot(*zip(*points, strict=True), marker="o", color=f"C{colour}")
         lines["input"] = axes.axhline(own[0]["input"], color="grey", linestyle=":")
-        axes.set(title=name, xlabel="seconds", ylabel="PSNR, dB")
+        longest = max(row["seconds"] for row in own)
+        axes.set(title=name, xlabel="seconds", ylabel="PSNR, dB", xlim=(-0.04 * longest, 1.06 * longest))
     figure.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=len(lines))
     figure.savefig(path, dpi=90)
 

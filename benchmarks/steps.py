@@ -33,6 +33,7 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
     parser.add_argument("--seconds", type=float, default=10, help="of timing, for each row")
     parser.add_argument("--compile", action="store_true", help="also time torch.compile")
+    parser.add_argument("--wgan-batch", help="default: 8 on a CPU, and the paper's 64 on a GPU")
     options = parser.parse_args()
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     side = {"tiny": 64, "cpu": 1024, "gpu": 8192}[options.size]
@@ -42,26 +43,31 @@ def main() -> None:
         table([{**provenance(), "devices": device, "torch": torch, "matrix product, GFLOP/s": round(rate)}]), flush=True
     )
 
-    def report(name: str, figures: dict[str, Any], flops: float) -> None:
+    def report(workload: str, name: str, figures: dict[str, Any], flops: float) -> None:
         """Row by row, so that a time limit loses only the last."""
         achieved = flops / figures["ms"] / 1e6
         speed = {"GFLOP/s": round(achieved), "of matrix product, %": round(100 * achieved / rate)} if flops else {}
         print(f"\n{table([{'step': workload, 'framework': name, **figures, **speed}])}", flush=True)
 
+    def twin(case: dict[str, Any], compiles: bool) -> tuple[dict[str, Any], float, dict[str, float]]:
+        figures = apart("torch_steps", "measure", case, options.precision, compiles, options.seconds)
+        return figures, figures.pop("flops"), figures.pop("errors")
+
+    changes, cases = {"wgan.batch_size": options.wgan_batch} if options.wgan_batch else {}, {}
     for workload in options.workloads:
-        figures, case = apart("jax_steps", "measure", workload, options.size, options.precision, options.seconds)
+        settings = {"precision": options.precision, **(changes if workload == "wgan" else {})}
+        figures, case = apart("jax_steps", "measure", workload, options.size, settings, options.seconds)
         if not torch:
-            report("JAX", figures, 0)
+            report(workload, "JAX", figures, 0)
             continue
-        eager = apart("torch_steps", "measure", case, options.precision, False, options.seconds)
-        flops, errors = eager.pop("flops"), eager.pop("errors")
-        report("JAX", figures, flops)
-        report("PyTorch", eager | {f"{name} differs by": f"{error:.0e}" for name, error in errors.items()}, flops)
+        eager, flops, errors = twin(case, compiles=False)
+        report(workload, "JAX", figures, flops)
+        report(workload, "PyTorch", eager | {f"{name} differs by": f"{by:.0e}" for name, by in errors.items()}, flops)
         if not all(errors[name] <= most for name, most in TOLERANCES.items()):
             raise SystemExit(f"The twin of {workload} disagrees with JAX: {errors}")
-        if options.compile:
-            compiled = apart("torch_steps", "measure", case, options.precision, True, options.seconds)
-            report("torch.compile", {name: compiled[name] for name in eager}, flops)
+        cases[workload] = case
+    for workload in cases if options.compile else ():  # Last, because it takes minutes.
+        report(workload, "torch.compile", *twin(cases[workload], compiles=True)[:2])
 
 
 if __name__ == "__main__":

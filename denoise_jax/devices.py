@@ -1,10 +1,10 @@
 """Running a step on several devices."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
+from itertools import islice
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from denoise_jax.errors import UserError
 from denoise_jax.stage import DEVICE_AXIS, Batch, Metrics, Stage, Step, Tree, mean_over_devices
 
-PREFETCHED_BATCHES = 2
+STEPS_AHEAD = 4  # Enough to keep the devices busy, and few enough that a request to stop is met soon.
 MOST_CPU_DEVICES = 4  # Each one repeats the optimiser's work, and the slowest core sets the pace.
 
 _is_cpu_split = False
@@ -75,23 +75,17 @@ def parallel_step(own_step: Step) -> Callable[[Tree, Batch, jax.Array, int], tup
     return jax.pmap(step, DEVICE_AXIS, in_axes=(None, 0, None, None), out_axes=None)
 
 
-def _on_devices(count: int, *spec: str) -> NamedSharding:
-    local = jax.local_devices()[: count // jax.process_count()]
-    return NamedSharding(Mesh(np.array(local), (DEVICE_AXIS,)), PartitionSpec(*spec))
-
-
 def replicate(state: Tree, count: int) -> Tree:
     """Place the state as a step returns it, or the second step would be compiled again."""
-    return jax.device_put(state, _on_devices(count))
+    local = jax.local_devices()[: count // jax.process_count()]
+    return jax.device_put(state, NamedSharding(Mesh(np.array(local), (DEVICE_AXIS,)), PartitionSpec()))
 
 
-def prefetch(batches: Iterator[Batch], count: int) -> Iterator[Batch]:
-    """Split this host's share of each batch among its devices, and start the transfer before a step needs it."""
-    sharding = _on_devices(count, DEVICE_AXIS)
-    queue: deque[Batch] = deque()
-    for batch in batches:
-        split = {name: values.reshape(sharding.num_devices, -1, *values.shape[1:]) for name, values in batch.items()}
-        queue.append(jax.device_put(split, sharding))
-        if len(queue) > PREFETCHED_BATCHES:
-            yield queue.popleft()
-    yield from queue
+def share_out(batches: Iterator[Batch], count: int) -> Iterator[Batch]:
+    """Split this host's part of each batch among its devices. Dispatching a step starts its batch's transfer.
+
+    Batches are made several at a time: on a CPU each step empties the caches, which makes the first one slow.
+    """
+    local = count // jax.process_count()
+    while burst := list(islice(batches, STEPS_AHEAD)):
+        yield from [{name: x.reshape(local, -1, *x.shape[1:]) for name, x in batch.items()} for batch in burst]

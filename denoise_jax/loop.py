@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 
 ROWS_PER_STAGE = 50
 MOST_STEPS_PER_ROW = 50
-STEPS_AHEAD = 4  # Enough to keep the devices busy, and few enough that a request to stop is met soon.
 
 
 class Diverged(UserError):
@@ -51,7 +50,7 @@ class Loop:
         count = devices.count_for(stage, self.config.microbatches)
         state = jax.tree.unflatten(jax.tree.structure(fresh), leaves)
         state, step_key = devices.replicate((state, jax.random.key_data(step_key)), count)
-        step, batches = devices.parallel_step(stage.step), devices.prefetch(stage.batches(start), count)
+        step, batches = devices.parallel_step(stage.step), devices.share_out(stage.batches(start), count)
         steps_per_row = min(MOST_STEPS_PER_ROW, max(1, stage.steps // ROWS_PER_STAGE))
         is_alone = jax.process_count() == 1  # Several hosts stop at a row, where they can agree on it.
         pending: list[Metrics] = []
@@ -59,8 +58,8 @@ class Loop:
             for done, batch in zip(range(start + 1, stage.steps + 1), batches, strict=False):
                 state, metrics = step(state, batch, step_key, done)
                 pending.append(metrics)
-                if len(pending) > STEPS_AHEAD:
-                    pending[-1 - STEPS_AHEAD]["loss"].block_until_ready()
+                if len(pending) > devices.STEPS_AHEAD:
+                    pending[-1 - devices.STEPS_AHEAD]["loss"].block_until_ready()
                 if done % steps_per_row and done < stage.steps and not (is_alone and self.stop.number):
                     continue
                 means = _finite_means(jax.device_get(pending), stage.name, done)

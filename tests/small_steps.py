@@ -65,7 +65,7 @@ def make(kind, microbatches=1, precision="float32", batch_norm=True):
 def changes(step, state, batch, count=1):
     """The metrics, and what a step adds to each part of the state, which for an optimiser's part is the gradient."""
     start, key = devices.replicate((state, jax.random.key_data(jax.random.key(1))), count)
-    split = next(devices.prefetch(iter([batch]), count))
+    split = next(devices.share_out(iter([batch]), count))
     after, metrics = jax.device_get(devices.parallel_step(step)(start, split, key, 1))
     assert all(leaf.dtype in (np.float32, np.int32) for leaf in jax.tree.leaves(after))
     added = {name: jax.tree.leaves(jax.tree.map(np.subtract, after[name], state[name])) for name in state}
