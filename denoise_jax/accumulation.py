@@ -1,12 +1,12 @@
 """Gradient accumulation: a device works through its share of a batch in parts, and holds one part's activations."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-Tree = Any
+from denoise_jax.stage import Tree
+
 OnPart = Callable[[Tree, Tree], tuple[Tree, Tree]]  # From statistics and examples to new statistics and outputs.
 
 
@@ -23,6 +23,11 @@ def over_parts(function: OnPart, parts: int, statistics: Tree, examples: Tree) -
     return jax.lax.scan(function, statistics, split, unroll=jax.default_backend() == "cpu")
 
 
+def recomputed(function: OnPart, parts: int) -> OnPart:
+    """For differentiating across the parts: each is computed again, instead of its activations being kept."""
+    return jax.checkpoint(function) if parts > 1 else function
+
+
 def mean_over_parts(function: OnPart, parts: int, statistics: Tree, examples: Tree) -> tuple[Tree, Tree]:
     """For outputs that are means over examples: losses and their gradients."""
     statistics, outputs = over_parts(function, parts, statistics, examples)
@@ -30,6 +35,6 @@ def mean_over_parts(function: OnPart, parts: int, statistics: Tree, examples: Tr
 
 
 def map_over_parts(function: OnPart, parts: int, statistics: Tree, examples: Tree) -> tuple[Tree, Tree]:
-    """For outputs with a row per example. Differentiating this computes each part again instead of keeping it."""
-    statistics, outputs = over_parts(jax.checkpoint(function) if parts > 1 else function, parts, statistics, examples)
+    """For outputs with a row per example, which are differentiated later."""
+    statistics, outputs = over_parts(recomputed(function, parts), parts, statistics, examples)
     return statistics, jax.tree.map(lambda x: jnp.swapaxes(x, 0, 1).reshape(-1, *x.shape[2:]), outputs)

@@ -9,6 +9,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from denoise_jax.checksum import checksum
+from denoise_jax.run_folder import saved_steps
 from denoise_jax.stage import Tree
 
 log = logging.getLogger(__name__)
@@ -29,11 +30,6 @@ def _checkpointer() -> ocp.Checkpointer:
     """One that waits for no other host: each holds the whole state, and only the lead saves it."""
     alone = ocp.options.MultiprocessingOptions(active_processes={0})
     return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
-
-
-def saved_steps(folder: Path) -> list[int]:
-    """Orbax gives a checkpoint its final name only when it is complete."""
-    return sorted(int(path.name) for path in folder.glob("*") if path.name.isdigit())
 
 
 def save(folder: Path, step: int, state: Tree) -> None:

@@ -23,6 +23,11 @@ FREE_KEYS = (*PATH_KEYS, "checkpoint_seconds", "precision", "microbatches")
 START_AGAIN = "Choose another --workdir, or delete that folder to start again."
 
 
+def saved_steps(checkpoints: Path) -> list[int]:
+    """Orbax gives a checkpoint its final name only when it is complete."""
+    return sorted(int(path.name) for path in checkpoints.glob("*") if path.name.isdigit())
+
+
 class Run:
     """A run folder, finished or not."""
 
@@ -73,8 +78,7 @@ class Run:
     def newest_model(self, stage: str) -> Path | None:
         if self.is_finished(stage):
             return self.model(stage)
-        steps = sorted(int(path.name) for path in self.checkpoints(stage).glob("*") if path.name.isdigit())
-        snapshots = (self.snapshot(stage, step) for step in reversed(steps))
+        snapshots = (self.snapshot(stage, step) for step in reversed(saved_steps(self.checkpoints(stage))))
         return next(filter(model_folder.holds_model, snapshots), None)
 
     def record(self) -> dict[str, Any]:

@@ -30,8 +30,11 @@ class Clipping:
 
     bounds: np.ndarray  # pictures x 2 x colours, in model units. Where noise meets no bound, too far out to matter.
     shares: tuple[float, float] = (0.0, 0.0)  # Of all pixels, those piled up at the bound.
-    undone: tuple[bool, bool] = (False, False)
     unbiased: tuple[float, float] = (-UNBOUNDED, UNBOUNDED)  # The intensities that no undone clipping reaches.
+
+    @property
+    def undone(self) -> tuple[bool, bool]:
+        return self.unbiased[0] > -UNBOUNDED, self.unbiased[1] < UNBOUNDED
 
 
 def measure_bounds(pictures: Sequence[Picture]) -> tuple[np.ndarray, np.ndarray]:
@@ -78,4 +81,4 @@ def judge(bounds: np.ndarray, shares: np.ndarray, strength: Strength, noise: np.
     black, white = (float(share) for share in np.where(piled, shares, 0).mean(axis=(0, 2)))
     undone = (is_symmetric and keeps_its_width(0), is_symmetric and keeps_its_width(1))
     unbiased = (reach(0) if undone[0] else -UNBOUNDED, reach(1) if undone[1] else UNBOUNDED)
-    return Clipping(bounds, (black, white), undone, unbiased)
+    return Clipping(bounds, (black, white), unbiased)

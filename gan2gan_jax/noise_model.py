@@ -49,8 +49,11 @@ def _rows(tables: Tree, batch: Batch) -> jax.Array:
 
 def strength(tables: Tree, clean: jax.Array, batch: Batch) -> jax.Array:
     """The noise's standard deviation at each pixel of NHWC images, cut from the batch's examples."""
-    knots = tables["intensities"][batch["channel"]]
-    curves = tables["curves"][_rows(tables, batch)]
+    return _strength(tables, clean, batch["channel"], _rows(tables, batch))
+
+
+def _strength(tables: Tree, clean: jax.Array, channel: ArrayLike, rows: ArrayLike) -> jax.Array:
+    knots, curves = tables["intensities"][channel], tables["curves"][rows]
     widths = jnp.maximum(jnp.diff(knots), 1e-9)
     # A sum of ramps, one whole plane at a time: several times faster than a search, or a sum over a last axis.
     planes, total = jnp.moveaxis(clean, -1, 1), curves[..., :1, None]
@@ -68,28 +71,28 @@ def _regrain(noise: jax.Array, grains: jax.Array) -> jax.Array:
     return noise + jnp.einsum("uy,vx,nuvc->nyxc", basis, basis, excess * spectrum)
 
 
-def _std_and_rooms(tables: Tree, clean: jax.Array, batch: Batch) -> tuple[jax.Array, jax.Array, jax.Array]:
-    std = strength(tables, clean, batch)
-    darkest, brightest = jnp.moveaxis(tables["bounds"][_rows(tables, batch)], 1, 0)[:, :, None, None]
+def _std_and_rooms(tables: Tree, clean: jax.Array, channel: ArrayLike, rows: ArrayLike) -> tuple[jax.Array, ...]:
+    std = _strength(tables, clean, channel, rows)
+    darkest, brightest = jnp.moveaxis(tables["bounds"][rows], 1, 0)[:, :, None, None]
     return std, (clean - darkest) / std, (brightest - clean) / std
 
 
 def scaled(tables: Tree, noise: jax.Array, clean: jax.Array, batch: Batch) -> jax.Array:
     """g1's output as it would be on these clean images: of their grain and strength, and within their bounds."""
-    std, below, above = _std_and_rooms(tables, clean, batch)
-    return std * confine(_regrain(noise, tables["grains"][_rows(tables, batch)]), below, above)
+    rows = _rows(tables, batch)
+    std, below, above = _std_and_rooms(tables, clean, batch["channel"], rows)
+    return std * confine(_regrain(noise, tables["grains"][rows]), below, above)
 
 
 def typical(tables: Tree, noise: jax.Array, clean: jax.Array, channel: ArrayLike) -> jax.Array:
     """`scaled` for images of any shape that were not surveyed."""
-    batch = {"channel": channel, "example": np.zeros(len(clean), np.int32)}
-    std, below, above = _std_and_rooms({**tables, "rows": jnp.array([-1])}, clean, batch)
+    std, below, above = _std_and_rooms(tables, clean, channel, rows=channel)
     return std * confine(noise, below, above)
 
 
 def clipping_bias(tables: Tree, mean: jax.Array, batch: Batch) -> jax.Array:
     """How far clipping has moved the noisy pixels' mean from the true value, at the bounds found to be clippings."""
-    std, below, above = _std_and_rooms(tables, mean, batch)
+    std, below, above = _std_and_rooms(tables, mean, batch["channel"], _rows(tables, batch))
     at_black, at_white = jnp.moveaxis(tables["clipped"][batch["channel"]], 1, 0)[:, :, None, None, None]
     return std * jnp.where(below < above, at_black * cut_bias(below), -at_white * cut_bias(above))
 

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
-from denoise_jax.accumulation import map_over_parts, mean_over_parts
+from denoise_jax.accumulation import map_over_parts, mean_over_parts, recomputed
 from denoise_jax.config import scaled_steps
 from denoise_jax.feed.dataset import Dataset
 from denoise_jax.feed.sampler import Sampler, host_share
@@ -103,8 +103,7 @@ class WGAN:
         def judge(unused: None, part: tuple[Batch, Tree]) -> tuple[None, Tree]:
             return None, self.distances(state["critics"], state["statistics"], *part)[0]
 
-        judge_part = jax.checkpoint(judge) if self.microbatches > 1 else judge
-        _, distances = mean_over_parts(judge_part, self.microbatches, None, (batch, fakes))
+        _, distances = mean_over_parts(recomputed(judge, self.microbatches), self.microbatches, None, (batch, fakes))
         cycle = losses.cycle(batch["noisy"] / self._unit(batch), fakes["restored"])
         weights = (settings.noise_weight, settings.image_weight, settings.cycle_weight)
         loss = losses.generator_objective(distances["f1"], distances["f2"], cycle, weights)

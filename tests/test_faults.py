@@ -9,7 +9,8 @@ from jobs import assert_same_weights, finish, start, wait_until
 from pictures import noisy_scene, psnr
 
 import denoise_jax as dj
-from denoise_jax import checkpoint, signals
+from denoise_jax import signals
+from denoise_jax.run_folder import saved_steps
 
 KILLS = int(os.environ.get("KILLS", "0"))
 
@@ -70,7 +71,7 @@ def test_a_run_that_is_killed_resumes_to_the_same_weights(request, tmp_path, met
     without_times = [[{**row, "seconds": 0} for row in one.metrics()] for one in (run, unbroken)]
     assert without_times[0] == without_times[1]
     assert not is_saving(run) and not list(tmp_path.rglob("*.partial"))
-    assert all(len(checkpoint.saved_steps(run.checkpoints(stage))) <= 2 for stage in run.stages)
+    assert all(len(saved_steps(run.checkpoints(stage))) <= 2 for stage in run.stages)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

@@ -4,14 +4,18 @@ import shutil
 import struct
 from pathlib import Path
 
+import jax
 import nbclient
 import nbformat
 import numpy as np
 import pytest
+import small_steps
 from pictures import SIGMA, scene
 from tensorboardX.proto.event_pb2 import Event
 
 import denoise_jax as dj
+from gan2gan_jax.paper_networks import DnCNN
+from gan2gan_jax.sampling import sample_noise
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 
@@ -50,6 +54,13 @@ def test_the_learned_noise_can_be_added_to_any_picture(grey_model, colour_model)
     assert flat.std() == pytest.approx(SIGMA, rel=0.1)
     with pytest.raises(dj.UserError, match="gan2gan"):
         colour_model.add_noise(scene(5, colours=3))
+
+
+def test_the_papers_g1_covers_a_picture_of_any_size_with_different_patches():
+    _, state, _ = small_steps.make("round")
+    noise = sample_noise(DnCNN(3), state["frozen"], np.zeros((70, 130, 1), np.float32), 0, jax.random.key(0))
+    assert noise.shape == (70, 130, 1) and np.isfinite(noise).all()
+    assert not np.array_equal(noise[:64, :64], noise[:64, 64:128])
 
 
 def test_runs_and_models_show_as_tables_and_names_stay_text(blind_run, grey_model, tmp_path):

@@ -10,7 +10,7 @@ from pictures import noisy_scene, psnr, save_all, scene
 
 import denoise_jax as dj
 from denoise_jax import checkpoint, loop
-from denoise_jax.run_folder import Run
+from denoise_jax.run_folder import Run, saved_steps
 
 
 def flip_a_bit(path):
@@ -42,7 +42,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before_and_old_ones_are_prun
     }
     for step, state in states.items():
         checkpoint.save(tmp_path, step, state)
-    assert checkpoint.saved_steps(tmp_path) == [2, 3]
+    assert saved_steps(tmp_path) == [2, 3]
     assert checkpoint.restore(tmp_path, states[1])[0] == 3
     flip_a_bit(max((path for path in (tmp_path / "3").rglob("*") if path.is_file()), key=lambda p: p.stat().st_size))
     monkeypatch.setattr(checkpoint.log, "handlers", [caplog.handler])
