@@ -30,6 +30,11 @@ def compute_dtype(precision: str) -> DTypeLike:
     return precision
 
 
+def jit_once(function: Callable[..., Tree], *arguments: Any) -> Tree:
+    """For initialisers, which take five times as long to compile with optimisation, and run only once."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})(*arguments)
+
+
 @dataclass(frozen=True)
 class Export:
     """What a stage leaves behind: a denoiser, and whatever else later stages or notebooks need."""

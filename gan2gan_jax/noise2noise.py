@@ -16,7 +16,7 @@ from denoise_jax.config import scaled_steps
 from denoise_jax.feed.dataset import Dataset
 from denoise_jax.layers import box_mean
 from denoise_jax.optimizers import muon
-from denoise_jax.stage import Batch, Export, Metrics, Results, Stage, Tree, mean_over_devices
+from denoise_jax.stage import Batch, Export, Metrics, Results, Stage, Tree, jit_once, mean_over_devices
 from gan2gan_jax import noise_model, teaching, wgan
 from gan2gan_jax.clipping import Clipping
 from gan2gan_jax.networks import Networks, apply_training, export
@@ -113,7 +113,7 @@ def stages(
             variables = initial if number == 1 else results[previous].variables
             if variables is None:
                 image = jnp.zeros((1, settings.crop, settings.crop, data.scaling.colours))
-                variables = jax.jit(networks.denoiser.init)(key, image, jnp.zeros(1, jnp.int32))
+                variables = jit_once(networks.denoiser.init, key, image, jnp.zeros(1, jnp.int32))
             schedule = {
                 "steps": np.int32(steps),
                 "kept_residual": np.float32(settings.kept_residual[:number][-1]),
@@ -121,7 +121,7 @@ def stages(
             return {
                 "params": variables["params"],
                 "statistics": variables.get("batch_stats", {}),
-                "optimizer": jax.jit(make_optimizer(settings, steps).init)(variables["params"]),
+                "optimizer": jit_once(make_optimizer(settings, steps).init, variables["params"]),
                 "frozen": {"teacher": results[previous].variables, **results[wgan.NAME].extras, **schedule},
             }
 

@@ -14,7 +14,7 @@ from denoise_jax.accumulation import map_over_parts, mean_over_parts, recomputed
 from denoise_jax.config import scaled_steps
 from denoise_jax.feed.dataset import Dataset
 from denoise_jax.feed.sampler import Sampler, host_share
-from denoise_jax.stage import Batch, Export, Metrics, Results, Stage, Tree, mean_over_devices
+from denoise_jax.stage import Batch, Export, Metrics, Results, Stage, Tree, jit_once, mean_over_devices
 from gan2gan_jax import losses, noise_model
 from gan2gan_jax.bounds import confine_patches
 from gan2gan_jax.networks import Networks, apply_training, export
@@ -33,7 +33,7 @@ class WGAN:
     critic_optimizer: optax.GradientTransformation
     microbatches: int
 
-    def init(self, key: jax.Array, colours: int, tables: Tree, g1_params: Tree | None) -> Tree:
+    def init(self, colours: int, key: jax.Array, tables: Tree, g1_params: Tree | None) -> Tree:
         nets, side = self.networks, self.settings.crop
         image, channel = jnp.zeros((1, side, side, colours)), jnp.zeros(1, jnp.int32)
         parts = {"g1": nets.g1, "g2": nets.g2, "g3": nets.g3, "f1": nets.critic, "f2": nets.critic}
@@ -184,7 +184,7 @@ def stage(networks: Networks, config: ConfigDict, data: Dataset, surveys: Sequen
     def init(key: jax.Array, results: Results) -> Tree:
         tables = noise_model.tables(surveys, len(data.examples))
         fitted = noise_model.fitted_generator(surveys) if config.networks == "fast" else None
-        return jax.jit(wgan.init, static_argnums=1)(key, data.scaling.colours, tables, fitted)
+        return jit_once(partial(wgan.init, data.scaling.colours), key, tables, fitted)
 
     def batches(start: int) -> Iterator[Batch]:
         samplers = [Sampler(np.ones(len(s.noise)), settings.crop, config.seed, "noise", False) for s in surveys]

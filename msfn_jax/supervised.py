@@ -20,6 +20,7 @@ from denoise_jax.stage import (
     Tree,
     compute_dtype,
     constructor_arguments,
+    jit_once,
     mean_over_devices,
 )
 from denoise_jax.tiling import TilePolicy
@@ -106,9 +107,9 @@ def stage(
     )
 
     def init(key: jax.Array, results: Results) -> Tree:
-        fresh = jax.jit(model.init)(key, jnp.zeros((1, settings.crop, settings.crop, colours)))
+        fresh = jit_once(model.init, key, jnp.zeros((1, settings.crop, settings.crop, colours)))
         params = {name: initial.get(name, own) for name, own in fresh.items()}
-        return {"params": params, "optimizer": jax.jit(optimizer.init)(params)}
+        return {"params": params, "optimizer": jit_once(optimizer.init, params)}
 
     def step(state: Tree, batch: Batch, keys: jax.Array) -> tuple[Tree, Metrics]:
         def slopes(no_statistics: None, part: Batch) -> tuple[None, Tree]:

@@ -31,7 +31,7 @@ def make(kind, microbatches=1, precision="float32", batch_norm=True):
     if kind == "msfn":
         config.train.optimizer, config.model.width = "adam", 8
         stage = supervised.stage(supervised.DualModel.from_config(config), config, 1, None, {})
-        state = jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), jax.eval_shape(stage.init, key, {}))
+        state = jax.device_get(stage.init(key, {}))
         state["params"] = random_like(state["params"], rng)
         return stage.step, state, {"noisy": noisy, "clean": other, "is_paired": np.ones(BATCH, bool)}
 
@@ -46,7 +46,7 @@ def make(kind, microbatches=1, precision="float32", batch_norm=True):
     tables = {"intensities": ones.cumsum(axis=-1), "curves": ones, "grains": np.ones((1, 4, 4, 1)), "bounds": far}
     tables["rows"] = np.zeros(1, int)
     gan = wgan.build(nets, config, 30)
-    shapes = jax.eval_shape(lambda: gan.init(key, 1, tables, None))
+    shapes = jax.eval_shape(lambda: gan.init(1, key, tables, None))
     state = {**jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), shapes), "tables": tables}
     state |= {name: random_like(shapes[name], rng) for name in ("generators", "critics")}
     state["statistics"] = jax.tree.map(np.ones_like, state["statistics"])
