@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -5,7 +7,7 @@ from pictures import noisy_scene
 
 import denoise_jax as dj
 from denoise_jax.images.arrays import ArrayImage
-from denoise_jax.stage import DEVICE_AXIS
+from denoise_jax.stage import DEVICE_AXIS, jit_once
 from gan2gan_jax import losses, networks, noise2noise, recipe, wgan
 from gan2gan_jax.paper_networks import BatchNormCritic, DnCNN, TransposedGenerator
 from gan2gan_jax.strength import KNOTS
@@ -80,7 +82,7 @@ def test_a_step_of_the_papers_wgan_has_the_objective_of_its_equations_and_clips_
     far = np.array([[[-1e6], [1e6]]], np.float32)
     tables = {"intensities": ones.cumsum(axis=-1), "curves": ones, "grains": np.ones((1, 4, 4, 1))}
     tables |= {"bounds": far, "rows": np.zeros(1, int)}
-    state = jax.jit(gan.init, static_argnums=1)(jax.random.key(0), 1, tables, None)
+    state = jit_once(partial(gan.init, 1), jax.random.key(0), tables, None)
     rng, keys = np.random.default_rng(0), jax.random.split(jax.random.key(1), 4)
     noisy, noise = rng.random((4, 64, 64, 1), np.float32), rng.normal(0, 0.1, (4, 64, 64, 1)).astype(np.float32)
     batch = {"noisy": noisy, "noise": noise, "example": np.zeros(4, int), "channel": np.zeros(4, int)}
