@@ -40,9 +40,8 @@ def plan(config: ConfigDict, noisy: sources.Keyed | None, initial: StoredModel |
     start = initial.export.variables if initial else None
     rounds = noise2noise.stages(nets, config, data, start, [survey.clipping for survey in surveys])
     stages = [wgan.stage(nets, config, data, surveys), *rounds]
-    white = examples.sensor_white(data.examples)
     squares = min(MOST_TRIAL_SQUARES, 32 * config.rounds.batch_size)
-    assess = partial(assessment.assess, nets, surveys, [white / scale.span for scale in scales], squares)
+    assess = partial(assessment.assess, nets, surveys, [data.white(own[0]) for own in by_channel], squares)
     found = {"noise_model": findings.describe(surveys)}
     return Plan(data, data.fingerprint, stages, found, partial(figures.sections, nets, surveys), assess)
 

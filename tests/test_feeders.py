@@ -164,3 +164,14 @@ def test_div2k_from_the_tfds_catalogue(tmp_path, monkeypatch, file_format):
         tfds.builder("div2k", file_format=file_format).download_and_prepare(download_config=offline)
     read = sorted((example.clean.read() for example in examples.clean_examples("tfds:div2k")), key=len)
     np.testing.assert_equal(read, list(pictures.values()))
+
+
+def test_plain_pictures_beside_a_stack_of_another_type_keep_a_channel_and_a_range_of_their_own(tmp_path):
+    stack = np.stack([noisy_scene(seed) for seed in range(4)]).reshape(2, 2, *scene(0).shape).astype(np.uint16) * 16
+    dj.write_image(tmp_path / "stack.tif", stack, axes="ZCYX")
+    dj.write_image(tmp_path / "plain.png", noisy_scene(4))
+    data = dataset(tmp_path)
+    assert [picture.conversion.index for picture in data.sample] == [0, 1, 2, 1, 2]
+    assert not any(picture.conversion.remarks for picture in data.sample)
+    whites = [data.white(p) * p.conversion.stored_span(p.pixels["noisy"].dtype) for p in data.sample[:2]]
+    assert whites == pytest.approx([255, 4095])

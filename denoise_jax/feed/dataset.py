@@ -12,8 +12,9 @@ from ml_collections import ConfigDict
 
 from denoise_jax.errors import UserError
 from denoise_jax.feed import sources
-from denoise_jax.feed.examples import Example, SyntheticNoise, common_colours, fingerprint
+from denoise_jax.feed.examples import Example, SyntheticNoise, common_colours, fingerprint, sensor_white
 from denoise_jax.feed.sampler import Sampler, host_share
+from denoise_jax.images.pages import Plane
 from denoise_jax.scaling import Channel, Conversion, Profile, Scaling, measure
 from denoise_jax.stage import Batch
 
@@ -56,8 +57,9 @@ class Dataset:
             own, other = ("RGB", "grey") if colours == 3 else ("grey", "RGB")
             raise UserError(f"{examples[0].lead.name} is {own}, but the model or the other training data is {other}.")
         held = _load_sample(examples, config)
-        # Pictures of the commonest type set the scale. Others, and all under a given scaling, are fitted to it.
-        self._own_type = None if scaling else Counter(examples[at].lead.dtype for at in held).most_common(1)[0][0]
+        # Pictures of a channel's commonest type set its scale. Others, and all under a given scaling, are fitted.
+        kinds = Counter(() if scaling else ((examples[at].lead.channel, examples[at].lead.dtype) for at in held))
+        self._own_types = {channel: dtype for (channel, dtype), _ in reversed(kinds.most_common())}
         self.scaling = scaling or self._learn_scaling(colours, held)
         self._fitted: dict[int, Conversion] = {}
         self.sample = [
@@ -77,10 +79,18 @@ class Dataset:
         shares = [(group, min(len(group), max(1, count // channels))) for group in groups]
         return [group[(2 * at + 1) * len(group) // (2 * share)] for group, share in shares for at in range(share)]
 
+    def white(self, picture: Picture) -> float:
+        """The top of the sensor's range in model units, judged from all pictures of this one's number type."""
+        dtype = self.examples[picture.example].lead.dtype
+        return sensor_white([own for own in self.examples if own.lead.dtype == dtype]) / picture.conversion.span
+
+    def _sets_scale(self, plane: Plane) -> bool:
+        return (plane.channel, plane.dtype) in self._own_types.items()
+
     def _learn_scaling(self, colours: int, held: dict[int, Pixels]) -> Scaling:
         members: dict[Channel, list[int]] = defaultdict(list)
         for index in held:
-            if self.examples[index].lead.dtype == self._own_type:
+            if self._sets_scale(self.examples[index].lead):
                 members[self.examples[index].lead.channel].append(index)
         profiles: dict[Channel, list[Profile]] = {
             channel: [
@@ -93,11 +103,7 @@ class Dataset:
 
     def _conversion(self, index: int, pixels: Pixels) -> Conversion:
         plane = self.examples[index].lead
-        if (
-            self._own_type is not None
-            and plane.dtype == self._own_type
-            and (own := self.scaling.as_trained(plane.channel))
-        ):
+        if self._sets_scale(plane) and (own := self.scaling.as_trained(plane.channel)):
             return own
         if index not in self._fitted:
             self._fitted[index] = self.scaling.fit(plane.channel, measure(self.noisy_pixels(index, pixels)))
