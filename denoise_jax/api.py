@@ -1,5 +1,6 @@
 """The public functions. What applying a model does not need is imported late, so that it starts soon."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Iterable
@@ -16,7 +17,10 @@ from denoise_jax.images.pages import PagedImage
 from denoise_jax.predictor import Model
 from denoise_jax.run_folder import Run, find_model
 
+log = logging.getLogger(__name__)
+
 PathLike = str | os.PathLike[str]
+KEEP_REPORT = " The report is kept only if you give a workdir."
 
 
 def train(config: ConfigDict | str, workdir: PathLike) -> Run:
@@ -48,6 +52,8 @@ def denoise(
             get_config(config) if isinstance(config, str) else config, Path(workdir or scratch), images
         )
         run.require_success()
+        if (assessment := run.assessment()).get("verdict") == "doubtful":
+            log.warning("The result is doubtful. %s%s", assessment["reason"], "" if workdir else KEEP_REPORT)
         return load(run)(noisy, axes)
 
 

@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import metadata
 
 from absl import flags
 
@@ -24,6 +25,7 @@ usage: denoise-jax VERB ...
   configs [NAME]                            list the presets, or print one
 
 flags:
+  --version           print the version
   --config.KEY=VALUE  change one setting, as in --config.effort=0.2 for a fifth of the training"""
 OVERRIDE = "--config."
 FAILED, MISUSED, SIGNALLED = 1, 2, 128
@@ -121,6 +123,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not arguments or arguments[0] == "help" or {"-h", "--help"} & set(arguments):
         print(USAGE, *(f"  --{name:<17} {values[name].help}" for name in values), sep="\n")
         return 0 if arguments else MISUSED
+    if "--version" in arguments:
+        print("denoise-jax", metadata.version("denoise-jax"))
+        return 0
     _log_to_standard_error()
     status = MISUSED
     try:

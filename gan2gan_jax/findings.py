@@ -49,7 +49,7 @@ def _figures(survey: ChannelSurvey) -> dict[str, Any]:
     by_picture /= np.unique(candidates.owners, return_counts=True)[1]
     twentieth = 1 + len(stds) // 20
     return {
-        "std": float(np.median(stds)),
+        "std": float(np.median(by_picture)),
         "std_dark": float(by_brightness[:twentieth].mean()),
         "std_bright": float(by_brightness[-twentieth:].mean()),
         "std_quietest_picture": float(by_picture.min()),

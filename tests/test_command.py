@@ -1,6 +1,8 @@
 import json
+import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -21,6 +23,10 @@ def test_help_lists_our_flags_alone_without_loading_jax():
     script = "import sys; from denoise_jax.cli import main; main(['--help']); assert 'jax' not in sys.modules"
     output = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
     assert "--overwrite" in output and "logtostderr" not in output
+
+
+def test_the_version_is_the_installed_packages(command):
+    assert command("--version")[:2] == (0, f"denoise-jax {version('denoise-jax')}\n")
 
 
 def test_configs_lists_and_prints_presets(command):
@@ -186,3 +192,12 @@ def test_python_denoise_gives_twelve_bit_data_the_result_of_eight_bit_data(grey_
     results = dj.denoise([noisy_scene(seed).astype(np.uint16) * 16 for seed in range(3)], "gan2gan_tiny")
     assert [result.dtype for result in results] == [np.uint16] * 3
     assert psnr(results[0] / 16, scene(0)) == pytest.approx(psnr(grey_model(noisy_scene(0)), scene(0)), abs=0.4)
+
+
+def test_python_denoise_warns_of_a_doubtful_result(blind_run, tmp_path, monkeypatch, caplog):
+    run = dj.Run(shutil.copytree(blind_run, tmp_path / "run"))
+    run.save_assessment({**run.assessment(), "verdict": "doubtful", "reason": "Detail was lost."})
+    monkeypatch.setattr("denoise_jax.training.train", lambda *arguments: run)
+    monkeypatch.setattr("denoise_jax.api.log.handlers", [caplog.handler])
+    dj.denoise(noisy_scene(0))
+    assert "doubtful. Detail was lost. The report is kept only if" in caplog.text

@@ -135,3 +135,5 @@ def test_stacks_alpha_and_grey_saved_as_rgb(grey_model, colour_model):
         colour_model(noisy)
     with pytest.raises(dj.UserError, match="rows and columns"):
         grey_model(np.zeros(5))
+    with pytest.raises(dj.UserError, match="read_image"):
+        grey_model("noisy.tif")

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 from functools import cached_property
 from typing import Any
 
@@ -50,6 +51,8 @@ class ArrayImage(PagedImage):
     """Y and X are rows and columns, S is RGB and alpha, C is fluorescence channels; other axes stack planes."""
 
     def __init__(self, pixels: Any, axes: str | None = None, name: str = "the array") -> None:
+        if isinstance(pixels, str | os.PathLike):
+            raise UserError(f"{pixels} is a path, and an array is needed. Open it with read_image.")
         self.name = name
         self._given = np.asanyarray(pixels)
         if self._given.dtype.kind not in "uif":

@@ -45,7 +45,8 @@ def _results(model: Model, data: Dataset) -> list[Section]:
         for axes, (title, panel) in zip(row, preview(model, data, picture).items(), strict=True):
             show(axes, panel, 0, 1, title)
         caption = "The middle of the picture. The residual is what was removed: it should show noise, not outlines."
-        sections.append(Section(Path(picture.name).name, caption, figure))
+        channel = f", channel {picture.conversion.index + 1}" if len(data.scaling.channels) > 1 else ""
+        sections.append(Section(Path(picture.name).name + channel, caption, figure))
     return sections
 
 
