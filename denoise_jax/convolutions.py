@@ -1,6 +1,7 @@
 """Flax convolutions whose gradients are arranged for CPUs, where some of XLA's own are several times too slow.
 
 Other devices get the stock convolution. The parameters are the same, and the results differ by rounding only.
+JAX cannot differentiate a custom gradient in forward mode.
 """
 
 from collections.abc import Callable

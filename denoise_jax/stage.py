@@ -31,8 +31,9 @@ def compute_dtype(precision: str) -> DTypeLike:
 
 
 def jit_once(function: Callable[..., Tree], *arguments: Any) -> Tree:
-    """For initialisers, which take five times as long to compile with optimisation, and run only once."""
-    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})(*arguments)
+    """For initialisers, which run once, and on a CPU take five times as long to compile with optimisation."""
+    options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
+    return jax.jit(function, compiler_options=options)(*arguments)
 
 
 @dataclass(frozen=True)
