@@ -11,7 +11,7 @@ def defaults() -> ConfigDict:
     config.data.noise.level = 30.0
     config.model = {
         "width": 64,
-        "blocks": 2,
+        "blocks": 3,
         "passes": 2,  # The paper's T.
         "feedback": True,
         "feedback_modules": 1,
