@@ -11,15 +11,17 @@ from measuring import provenance, table
 from ml_collections import ConfigDict
 
 import denoise_jax as dj
-from denoise_jax import model_folder
-from denoise_jax.config import override, scaled_steps
+from denoise_jax.config import scaled_steps
 from denoise_jax.feed import examples
+from denoise_jax.feed.batch import Batch
 from denoise_jax.feed.dataset import Dataset
-from denoise_jax.noise import KINDS
-from denoise_jax.optimizers import muon
-from denoise_jax.predictor import Model
-from denoise_jax.stage import Batch, Tree
-from gan2gan_jax import networks
+from denoise_jax.inference.model import Model
+from denoise_jax.methods.export import Export, StoredModel
+from denoise_jax.nn.networks import apply_network
+from denoise_jax.nn.optimizers import muon
+from denoise_jax.nn.types import Params
+from denoise_jax.overrides import override
+from denoise_jax.synthetic_noise import KINDS
 
 
 def variants(default: ConfigDict) -> dict[str, dict[str, str]]:
@@ -52,21 +54,23 @@ def trained_on_clean_targets(like: Model, config: ConfigDict, clean: Path, kind:
     )
 
     @jax.jit
-    def step(params: Tree, state: Tree, batch: Batch) -> tuple[Tree, Tree]:
-        def loss(params: Tree) -> jax.Array:
-            error = network.apply({"params": params}, batch["noisy"], batch["channel"]) - batch["clean"]
+    def step(params: Params, state: optax.OptState, batch: Batch) -> tuple[optax.Params, optax.OptState]:
+        clean = jax.numpy.asarray(batch.clean)
+
+        def loss(params: Params) -> jax.Array:
+            error = apply_network(network, {"params": params}, batch.noisy, batch.channel) - clean
             return ((error / network.noise_stds[0]) ** 2).mean()
 
         updates, state = optimizer.update(jax.grad(loss)(params), state, params)
         return optax.apply_updates(params, updates), state
 
     first = next(batches)
-    params = jax.jit(network.init)(jax.random.key(config.seed), first["noisy"], first["channel"])["params"]
+    params = jax.jit(network.init)(jax.random.key(config.seed), first.noisy, first.channel)["params"]
     state = optimizer.init(params)
     for _ in range(steps):
         params, state = step(params, state, next(batches))
-    export = networks.export(network, jax.tree.map(np.asarray, {"params": params}), {})
-    return Model(model_folder.StoredModel(config.method, like.scaling, export))
+    export = Export.of(network, jax.tree.map(np.asarray, {"params": params}))
+    return Model(StoredModel(config.method, like.scaling, export))
 
 
 def main() -> None:

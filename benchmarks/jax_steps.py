@@ -13,10 +13,16 @@ from measuring import milliseconds, peak_gibibytes
 from ml_collections import ConfigDict
 
 import denoise_jax as dj
-from denoise_jax import devices, methods
-from denoise_jax.config import override
-from denoise_jax.stage import DEVICE_AXIS, Batch, Stage, Tree
-from gan2gan_jax import networks, noise2noise, noise_model, wgan
+from denoise_jax.methods.export import Export
+from denoise_jax.methods.stage import Results, Stage
+from denoise_jax.nn.parallel import DEVICE_AXIS
+from denoise_jax.nn.types import Params
+from denoise_jax.overrides import override
+from denoise_jax.registry import METHODS
+from denoise_jax.training import devices
+from gan2gan_jax.networks import roles
+from gan2gan_jax.noise.model import draw_latent
+from gan2gan_jax.stages import rounds, wgan
 from msfn_jax.pca import eigenvectors
 from msfn_jax.supervised import DualModel
 
@@ -37,7 +43,7 @@ PRESETS: dict[str, dict[str, tuple[str, dict[str, str]]]] = {
 CHECKED_EXAMPLES = 2
 
 
-def _prepare(workload: str, size: str, settings: dict[str, str]) -> tuple[ConfigDict, Stage, Tree, Tree]:
+def _prepare(workload: str, size: str, settings: dict[str, str]) -> tuple[ConfigDict, Stage, Any, Results]:
     """The config, the stage, its first state, and the results of the stages before it, untrained."""
     preset, changes = PRESETS[size][workload]
     config = dj.get_config(preset)
@@ -45,8 +51,8 @@ def _prepare(workload: str, size: str, settings: dict[str, str]) -> tuple[Config
         override(config, key, text)
     with tempfile.TemporaryDirectory() as folder:
         config.data.clean = str(sets.write_samples(Path(folder), is_grey=workload != "msfn"))
-        plan = methods.part(config.method, "recipe").plan(config, None, None)
-    results: Tree = {}
+        plan = METHODS[config.method].plan(config, None, None)
+    results: dict[str, Export] = {}
     for stage in plan.stages[: 3 if workload == "denoiser" else 1]:
         state = jax.device_get(stage.init(jax.random.key(0), results))
         results[stage.name] = stage.export(state)
@@ -65,7 +71,7 @@ def measure(
     step, batches = devices.parallel_step(stage.step), devices.share_out(stage.batches(0), count)
     held = next(batches)
 
-    def advance(batch: Batch) -> None:
+    def advance(batch: Any) -> None:
         nonlocal state
         state, _ = step(state, batch, key, 1)
 
@@ -111,42 +117,48 @@ def matrix_product_rate(precision: str, side: int, seconds: float) -> tuple[str,
     return devices.describe(), 2 * side**3 / each / 1e6
 
 
-def make_case(workload: str, config: ConfigDict, stage: Stage, state: Tree, results: Tree) -> dict[str, Any]:
+def make_case(workload: str, config: ConfigDict, stage: Stage, state: Any, results: Results) -> dict[str, Any]:
     """Weights and a batch, with the loss and gradient that the product's code gives for the batch's first examples."""
     # In float32, rounding flips enough of the W-GAN's thirty layers of ReLUs to move its gradient by several percent.
     exact = config.precision = "float64" if workload == "wgan" else "float32"
     rng, batch = np.random.default_rng(0), next(stage.batches(0))
     keys = jax.random.split(jax.random.key(0), stage.batch_size)
-    params = {**state["generators"], **state["critics"]} if workload == "wgan" else state["params"]
+    params = {**state.generators.params, **state.critics.params} if workload == "wgan" else state.params
     # Layers that start at zero would hide those before them.
     params = jax.tree.map(lambda x: x + np.float32(rng.normal(0, 0.01, x.shape)), params)
     state = jax.device_put(state)
+    # `inputs` are what the product's loss takes, and `named` the same for the twin.
+    inputs: Any = batch
     if workload == "msfn":
         model, settings = DualModel.from_config(config), {**config.model, "optimizer": config.train.optimizer}
+        named = {"noisy": batch.noisy, "clean": batch.clean}
     elif workload == "wgan":
-        gan, settings = wgan.build(networks.paper(config, 1), config, 1), config.wgan.to_dict()
-        batch["latent"] = noise_model.draw_latent(gan.networks, keys, config.wgan.crop)
+        gan, settings = wgan.build(roles.paper(config, 1, (1.0,)), config, 1), config.wgan.to_dict()
+        inputs = (batch, draw_latent(gan.networks, keys, config.wgan.crop))
+        named = {"noisy": batch.images.noisy, "noise": batch.noise, "latent": inputs[1]}
     else:
-        nets = networks.fast(config, 1, results[wgan.NAME].arguments["noise_stds"])
-        own = noise2noise.Round(nets, nets.denoiser, config.rounds)
+        nets = roles.fast(config, 1, results[wgan.NAME].arguments["noise_stds"])
+        own = rounds.Round(nets, nets.denoiser, config)
         settings = {"unit": nets.units[0], "optimizer": config.rounds.optimizer}
-        pair = jax.jit(own.make_pair)(state["frozen"], batch, keys)
-        batch |= dict(zip(("input", "target", "strength"), pair, strict=True))
+        pair = jax.jit(own.make_pair)(state, batch, keys)
+        named = {"noisy": batch.noisy, **dict(zip(("input", "target", "strength"), pair, strict=True))}
 
-    def loss(params: Tree, part: Batch) -> jax.Array:
+    def loss(params: Params, inputs: Any) -> jax.Array:
         if workload == "msfn":
-            return model.loss(params, part, config.loss)[0]
+            return model.loss(config.loss, params, {}, inputs)[0]
         if workload == "denoiser":
-            return own.loss(params, {}, state["frozen"], part, keys[:CHECKED_EXAMPLES])[0]
-        _, fakes = gan.generate(params, state["tables"], state["statistics"], part)
-        return gan.objective(fakes, {**state, "critics": {name: params[name] for name in ("f1", "f2")}}, part)[0]
+            return own.loss(state, params, {}, (inputs, keys[:CHECKED_EXAMPLES]))[0]
+        _, fakes = gan.generate(params, state.noise, state.generators.batch_stats, inputs)
+        return gan.objective(fakes, state.critics.replace(params=params), inputs[0])[0]
 
     on_one_device = jax.jit(jax.vmap(jax.value_and_grad(loss), (None, 0), axis_name=DEVICE_AXIS))
-    batch = {name: np.asarray(values) for name, values in batch.items()}
-    inputs = (params, {name: values[:CHECKED_EXAMPLES] for name, values in batch.items()})
-    checked = jax.tree.map(lambda x: x.astype(exact) if x.dtype.kind == "f" else x, inputs)
+    first = jax.tree.map(lambda x: np.asarray(x)[:CHECKED_EXAMPLES], (inputs, named))
+    exact_params, (inputs, checked) = jax.tree.map(
+        lambda x: x.astype(exact) if x.dtype.kind == "f" else x, (params, first)
+    )
     with jax.default_matmul_precision("highest"), jax.enable_x64(exact == "float64"):
-        outputs = on_one_device(checked[0], jax.tree.map(lambda x: x[None], checked[1]))
+        outputs = on_one_device(exact_params, jax.tree.map(lambda x: x[None], inputs))
     value, gradients = jax.tree.map(lambda x: np.asarray(x)[0], outputs)
     case = {"workload": workload, "backend": jax.default_backend(), "settings": settings, "params": params}
-    return {**case, "batch": batch, "checked": checked, "loss": float(value), "gradients": gradients}
+    case |= {"batch": jax.tree.map(np.asarray, named), "checked": (exact_params, checked)}
+    return {**case, "loss": float(value), "gradients": gradients}

@@ -10,10 +10,10 @@ import numpy as np
 import skimage.data
 
 import denoise_jax as dj
+from denoise_jax.evaluation.metrics import score
 from denoise_jax.images.files import find_images
-from denoise_jax.metrics import score
-from denoise_jax.noise import KINDS
-from denoise_jax.pixels import to_unit
+from denoise_jax.images.pixels import to_unit
+from denoise_jax.synthetic_noise import KINDS
 
 TRAIN, TEST = "train400", "bsd68"
 LEVEL = 25

@@ -1,22 +1,47 @@
-"""Blind (GAN2GAN) and supervised (MSFN) image denoising in JAX."""
+"""Blind (GAN2GAN) and supervised (MSFN) image denoising in JAX. docs/architecture.md shows how it is built."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from denoise_jax.api import denoise, evaluate, load, train
+    from denoise_jax.api import denoise, evaluate, train
+    from denoise_jax.cli.bars import ProgressBars
     from denoise_jax.config import get_config
     from denoise_jax.errors import UserError
     from denoise_jax.images.files import read_image, write_image
-    from denoise_jax.run_folder import Run
+    from denoise_jax.pipeline import load
+    from denoise_jax.progress import Cancelled, CancelToken, Observer
+    from denoise_jax.registry import register
+    from denoise_jax.store.runs import Run
 
-__all__ = ["Run", "UserError", "denoise", "evaluate", "get_config", "load", "read_image", "train", "write_image"]
+__all__ = [
+    "CancelToken",
+    "Cancelled",
+    "Observer",
+    "ProgressBars",
+    "Run",
+    "UserError",
+    "denoise",
+    "evaluate",
+    "get_config",
+    "load",
+    "read_image",
+    "register",
+    "train",
+    "write_image",
+]
 
 _MODULES = {
-    "Run": "run_folder",
+    "CancelToken": "progress",
+    "Cancelled": "progress",
+    "Observer": "progress",
+    "ProgressBars": "cli.bars",
+    "Run": "store.runs",
     "UserError": "errors",
     "get_config": "config",
+    "load": "pipeline",
     "read_image": "images.files",
+    "register": "registry",
     "write_image": "images.files",
 }
 

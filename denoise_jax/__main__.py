@@ -2,6 +2,6 @@
 
 import sys
 
-from denoise_jax.cli import main
+from denoise_jax.cli.main import main
 
 sys.exit(main())

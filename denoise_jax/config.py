@@ -1,7 +1,7 @@
-"""The fields that all methods share, presets, overrides and validation."""
+"""The fields that all methods share, presets and validation."""
 
-import difflib
 import math
+import re
 import runpy
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,9 +9,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from denoise_jax import methods
-from denoise_jax.errors import UserError
-from denoise_jax.noise import KINDS
+from denoise_jax.errors import UserError, first_few
+from denoise_jax.registry import METHODS
+from denoise_jax.synthetic_noise import KINDS
 
 FEEDERS = ("memory", "tfdata")
 
@@ -23,6 +23,7 @@ def shared_defaults(method: str) -> ConfigDict:
             "seed": 0,
             "effort": 1.0,  # Multiplies every stage's step count.
             "init_from": "",  # A run whose model the denoiser starts from.
+            "denoiser": "",  # A registered network in place of the method's own, such as "dncnn(depth=5)".
             "checkpoint_seconds": 60.0,
             "precision": "auto",  # bfloat16 on accelerators and float32 on a CPU; or either by name.
             "microbatches": 1,  # Gradients are accumulated over this many parts of each batch.
@@ -40,7 +41,7 @@ def shared_defaults(method: str) -> ConfigDict:
 
 
 def scaled_steps(config: ConfigDict, steps: int) -> int:
-    return max(1, round(steps * config.effort))
+    return max(1, round(steps * config.effort)) if steps else 0
 
 
 def preset_files() -> dict[str, Path]:
@@ -50,16 +51,20 @@ def preset_files() -> dict[str, Path]:
 
 
 def get_config(name: str | Path = "gan2gan") -> ConfigDict:
-    """A preset by name, or the result of `get_config()` in a Python file."""
+    """A preset by name, or the result of `get_config()` in a Python file. "FILE.py:TEXT" calls `get_config("TEXT")`."""
     presets = preset_files()
-    path = presets.get(str(name), Path(name))
+    file, *argument = re.split(r"(?<=\.py):", str(name), maxsplit=1)
+    path = presets.get(file, Path(file))
     if path.suffix != ".py" or not path.is_file():
-        raise UserError(f"There is no preset or .py file {str(name)!r}. The presets are {', '.join(presets)}.")
+        raise UserError(f"There is no preset or .py file {file!r}. The presets are {', '.join(presets)}.")
     try:
-        config = runpy.run_path(str(path))["get_config"]()
-        methods.part(config.method, "config")
+        config = runpy.run_path(str(path))["get_config"](*argument)
+        method = config.method
+    except UserError:
+        raise
     except Exception as error:
         raise UserError(f"{path} must define get_config() and return a config; it failed with {error!r}.") from error
+    _check_keys(config, METHODS[method].defaults())
     return config.lock()
 
 
@@ -71,26 +76,12 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def override(config: ConfigDict, key: str, text: str) -> None:
-    """Set a dotted key from command-line text, read as the type of its present value."""
-    fields = flatten(config)
-    if key not in fields:
-        near = [name for name in fields if name.endswith(f".{key}")] or difflib.get_close_matches(key, fields, n=1)
-        hint = f"Did you mean {near[0]}?" if near else "`denoise-jax configs NAME` prints a preset's keys."
-        raise UserError(f"Unknown config key {key}. {hint}")
-    try:
-        value = _parse(text, fields[key])
-    except (ValueError, KeyError):
-        raise UserError(f"{key} takes a value like {fields[key]!r}, not {text!r}.") from None
-    config.update_from_flattened_dict({key: value})
-
-
-def _parse(text: str, like: Any) -> Any:
-    if isinstance(like, bool):
-        return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
-    if isinstance(like, tuple):
-        return tuple(_parse(item.strip(), like[0]) for item in text.strip("()[], ").split(","))
-    return type(like)(text)
+def _check_keys(config: ConfigDict, defaults: ConfigDict) -> None:
+    given, known = flatten(config), flatten(defaults)
+    if unread := [key for key in given if key not in known]:
+        raise UserError(f"{config.method} has no setting {first_few(unread)}. Correct or remove it in the config.")
+    if missing := [key for key in known if key not in given]:
+        raise UserError(f"The config lacks {first_few(missing)}. Start it from a preset, with dj.get_config(NAME).")
 
 
 def require(config: ConfigDict, key: str, choices: Iterable[str]) -> None:
@@ -106,6 +97,8 @@ def require_positive(config: ConfigDict, *keys: str) -> None:
 
 
 def validate(config: ConfigDict) -> None:
+    method = METHODS[config.method]
+    _check_keys(config, method.defaults())
     for key, value in flatten(config).items():
         if isinstance(value, int | float) and not 0 <= value < math.inf:
             raise UserError(f"{key} is {value}; it must be a finite number, and not negative.")
@@ -115,4 +108,4 @@ def validate(config: ConfigDict) -> None:
     require(config, "data.noise.kind", KINDS)
     if 0 < config.data.noise.max_level < config.data.noise.level:
         raise UserError("data.noise.max_level is below data.noise.level. Raise it, or set it to 0 for a single level.")
-    methods.part(config.method, "config").validate(config)
+    method.validate(config)

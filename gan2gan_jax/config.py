@@ -4,6 +4,7 @@ from ml_collections import ConfigDict
 
 from denoise_jax.config import require, require_positive, shared_defaults
 from denoise_jax.errors import UserError
+from denoise_jax.registry import LOSSES
 
 
 def defaults() -> ConfigDict:
@@ -44,6 +45,7 @@ def defaults() -> ConfigDict:
         "target": "expectation",  # Or "noisy".
         # The share of its residual that a teacher gets back where it has detail. The last entry serves later rounds.
         "kept_residual": (0.7, 0.0, 0.1, 0.3, 0.35),
+        "loss": "l2",  # Or another registered one.
         "optimizer": "muon",  # Or "adam".
         "learning_rate": 4e-3,
         "widths": (32, 64),  # The fast denoiser's, from fine to coarse.
@@ -55,6 +57,7 @@ def validate(config: ConfigDict) -> None:
     require(config, "networks", ("fast", "paper"))
     require(config, "patches.rule", ("wavelet", "gcbd"))
     require(config, "rounds.target", ("expectation", "noisy"))
+    require(config, "rounds.loss", LOSSES.names())
     require(config, "rounds.optimizer", ("muon", "adam"))
     require_positive(config, *(f"patches.{key}" for key in ("size", "stride", "share", "wanted", "most")))
     require_positive(

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax.typing import DTypeLike
 
-from denoise_jax.convolutions import conv
+from denoise_jax.nn.convolutions import conv
 
 
 def leaky_relu(x: jax.Array) -> jax.Array:
@@ -18,7 +18,7 @@ class MultiScaleSelectiveBlock(nn.Module):
     With `cascade`, the 5x5 and 7x7 branches are one more 3x3 convolution on the branch before. They see the same
     pixels for a third of the arithmetic.
 
-    Features larger than `window`, if that is above 0, are averaged locally. A mean over a whole picture is unlike any
+    Features larger than `window`, if that is above 0, are averaged locally. A mean over a whole image is unlike any
     that training on small crops has shown.
     """
 

@@ -4,6 +4,7 @@ from ml_collections import ConfigDict
 
 from denoise_jax.config import require, require_positive, shared_defaults
 from denoise_jax.errors import UserError
+from denoise_jax.registry import LOSSES
 
 
 def defaults() -> ConfigDict:
@@ -23,7 +24,7 @@ def defaults() -> ConfigDict:
         "remat": False,
     }
     config.dual = {"enabled": True, "blocks": 1, "width": 8}
-    config.loss = {"primal_weight": 0.9, "dual_weight": 0.1}
+    config.loss = {"primal_weight": 0.9, "dual_weight": 0.1, "distance": "l1"}
     config.train = {
         "steps": 24_000,
         "batch_size": 4,
@@ -38,6 +39,7 @@ def defaults() -> ConfigDict:
 
 def validate(config: ConfigDict) -> None:
     model, data = config.model, config.data
+    require(config, "loss.distance", LOSSES.names())
     require(config, "train.optimizer", ("muon", "adam"))
     require_positive(
         config, *(f"model.{key}" for key in ("width", "blocks", "passes", "feedback_modules", "pca_reduction"))

@@ -1,14 +1,20 @@
-"""The dual loss (Eq. 6). Estimates and re-degraded images are passes x N x H x W x C."""
+"""The two terms of the dual loss (Eq. 6), whose distance is L1 in the paper.
+
+Estimates and re-degraded images are passes x N x H x W x C. Both terms are means over the passes and the whole batch.
+"""
 
 import jax
 import jax.numpy as jnp
 
-
-def primal_loss(estimates: jax.Array, clean: jax.Array, is_paired: jax.Array) -> jax.Array:
-    """L1 to the clean image, averaged over passes and the whole batch. An unpaired example has lambda_1 = 0."""
-    return jnp.where(is_paired, jnp.abs(estimates - clean).mean(axis=(0, 2, 3, 4)), 0).mean()
+from denoise_jax.nn.losses import Loss
 
 
-def dual_loss(redegraded: jax.Array, noisy: jax.Array) -> jax.Array:
-    """L1 to the noisy image, averaged over passes and the whole batch."""
-    return jnp.abs(redegraded - noisy).mean()
+def primal_loss(distance: Loss, estimates: jax.Array, clean: jax.Array, is_paired: jax.Array) -> jax.Array:
+    """To the clean image. An unpaired example has lambda_1 = 0."""
+    errors = jax.vmap(distance, (0, None))(estimates, clean)
+    return jnp.where(is_paired, errors.mean(axis=(0, *range(2, errors.ndim))), 0).mean()
+
+
+def dual_loss(distance: Loss, redegraded: jax.Array, noisy: jax.Array) -> jax.Array:
+    """To the noisy image."""
+    return jax.vmap(distance, (0, None))(redegraded, noisy).mean()

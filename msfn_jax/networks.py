@@ -1,12 +1,15 @@
 """The multi-scale selective feedback network and its degradation model."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jax.typing import DTypeLike
 
-from denoise_jax.convolutions import conv
-from denoise_jax.layers import fold, unfold
+from denoise_jax.nn.convolutions import conv
+from denoise_jax.nn.layers import depth_to_space, space_to_depth
+from denoise_jax.nn.tiling import TilePolicy
 from msfn_jax.blocks import DegradationBlock, MultiScaleSelectiveBlock, SelectiveFeedbackModule, leaky_relu
 from msfn_jax.pca import keep_principal_components
 
@@ -61,12 +64,17 @@ class MSFN(nn.Module):
     window: int = 0  # In pixels of the image, over which attention averages; 0 for all of it.
     dtype: DTypeLike = jnp.float32
 
-    def __call__(self, noisy: jax.Array, channel: jax.Array | None = None) -> jax.Array:
+    # Attention and PCA look at a whole tile, so neighbouring tiles never agree exactly and are blended.
+    tiles: ClassVar[TilePolicy] = TilePolicy(size=512, halo=24, blend=48)
+
+    def __call__(self, noisy: jax.Array, channel: jax.Array | None = None, train: bool = False) -> jax.Array:
         return self.estimates(noisy)[-1]
 
     @nn.compact
     def estimates(self, noisy: jax.Array) -> jax.Array:
-        folded = fold(4 * noisy - 2, self.fold)  # Images in [0, 1] become roughly zero-mean with unit variance.
+        folded = space_to_depth(
+            4 * noisy - 2, self.fold
+        )  # Images in [0, 1] become roughly zero-mean with unit variance.
         shallow = conv(self.width, name="stem_3x3")(folded)
         shallow = nn.Conv(self.width, (1, 1), name="stem_1x1")(shallow)  # Eq. 1
         passes = self.passes if self.feedback_modules else 1
@@ -92,7 +100,7 @@ class MSFN(nn.Module):
         )
         no_features = jnp.zeros((*shallow.shape[:-1], self.feedback_modules * self.width), shallow.dtype)
         _, corrections = loop(no_features, jnp.arange(passes) == 0, shallow)
-        return noisy + jnp.stack([unfold(correction, self.fold) for correction in corrections]) / 4  # Eq. 3
+        return noisy + jnp.stack([depth_to_space(correction, self.fold) for correction in corrections]) / 4  # Eq. 3
 
 
 class DegradationModel(nn.Module):
@@ -105,10 +113,7 @@ class DegradationModel(nn.Module):
 
     @nn.compact
     def __call__(self, estimate: jax.Array) -> jax.Array:
-        x = fold(estimate, self.fold)
+        x = space_to_depth(estimate, self.fold)
         for index in range(self.blocks):
             x = DegradationBlock(self.width, self.dtype, name=f"db_{index}")(x)
-        return unfold(x, self.fold)
-
-
-DENOISERS: dict[str, type[nn.Module]] = {"msfn": MSFN}
+        return depth_to_space(x, self.fold)

@@ -2,23 +2,24 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 
 from denoise_jax.feed import examples, sources
+from denoise_jax.feed.batch import Batch
 from denoise_jax.feed.dataset import Dataset
 from denoise_jax.feed.sampler import host_share
-from denoise_jax.model_folder import StoredModel
-from denoise_jax.plan import Plan
-from denoise_jax.stage import Batch
+from denoise_jax.methods.export import StoredModel
+from denoise_jax.methods.plan import Plan
 from msfn_jax import figures, supervised
-from msfn_jax.supervised import DualModel
+from msfn_jax.supervised import DualModel, MixedBatch
 
 
-def plan(config: ConfigDict, noisy: sources.Keyed | None, initial: StoredModel | None) -> Plan:
+def plan(config: ConfigDict, noisy: sources.Source | None, initial: StoredModel | None) -> Plan:
     model = DualModel.resembling(initial.export, config) if initial else DualModel.from_config(config)
-    start = supervised.exported_params(initial.export) if initial else {}
     scaling = initial.scaling if initial else None
     if noisy is not None:
         pairs = Dataset(examples.paired_examples(noisy, config.data.clean), config, scaling=scaling)
@@ -29,12 +30,12 @@ def plan(config: ConfigDict, noisy: sources.Keyed | None, initial: StoredModel |
     if config.data.unpaired:
         extra = examples.noisy_examples(sources.open_source(config.data.unpaired, "noisy"))
         unpaired = Dataset(extra, config, scaling=pairs.scaling)
-    stage = supervised.stage(model, config, pairs.scaling.colours, partial(_batches, config, pairs, unpaired), start)
-    fingerprint = pairs.fingerprint + (unpaired.fingerprint if unpaired else "")
-    return Plan(pairs, fingerprint, [stage], {}, partial(figures.sections, model, pairs))
+    batches = partial(_batches, config, pairs, unpaired)
+    stage = supervised.stage(model, config, pairs.scaling, batches, initial.export if initial else None)
+    return Plan([stage], [pairs, unpaired] if unpaired else [pairs], sections=partial(figures.sections, model, pairs))
 
 
-def _batches(config: ConfigDict, pairs: Dataset, unpaired: Dataset | None, start: int) -> Iterator[Batch]:
+def _batches(config: ConfigDict, pairs: Dataset, unpaired: Dataset | None, start: int) -> Iterator[MixedBatch]:
     settings = config.train
     extra = settings.unpaired_per_batch if unpaired else 0
     paired, own = settings.batch_size - extra, host_share(settings.batch_size)
@@ -45,9 +46,9 @@ def _batches(config: ConfigDict, pairs: Dataset, unpaired: Dataset | None, start
     if unpaired and (share := range(max(0, own.start - paired), own.stop - paired)):
         parts.append(unpaired.batches("unpaired", start, extra, settings.crop, transpose=True, share=share))
     for batches in zip(*parts, strict=True):
-        yield {
-            "noisy": np.concatenate([batch["noisy"] for batch in batches]),
-            # An unpaired example's "clean" is a stand-in that the loss masks out.
-            "clean": np.concatenate([batch.get("clean", batch["noisy"]) for batch in batches]),
-            "is_paired": np.concatenate([np.full(len(batch["noisy"]), "clean" in batch) for batch in batches]),
-        }
+        yield jax.tree.map(lambda *rows: np.concatenate(rows), *map(_as_mixed, batches))
+
+
+def _as_mixed(batch: Batch) -> MixedBatch:
+    is_paired: Any = np.full(len(batch.noisy), batch.clean is not None)
+    return MixedBatch(batch.noisy, batch.noisy if batch.clean is None else batch.clean, batch.channel, is_paired)

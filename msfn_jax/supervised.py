@@ -2,101 +2,129 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import optax
+from flax import linen as nn
+from flax import struct
 from ml_collections import ConfigDict
 
-from denoise_jax.accumulation import mean_over_parts
 from denoise_jax.config import scaled_steps
-from denoise_jax.optimizers import muon
-from denoise_jax.stage import (
-    Batch,
-    Export,
-    Metrics,
-    Results,
-    Stage,
-    Tree,
-    compute_dtype,
-    constructor_arguments,
-    jit_once,
-    mean_over_devices,
-)
-from denoise_jax.tiling import TilePolicy
+from denoise_jax.images.scaling import Scaling
+from denoise_jax.methods.export import Export
+from denoise_jax.methods.stage import Results, Stage
+from denoise_jax.nn.networks import apply_training, build_network, jit_once, with_precision
+from denoise_jax.nn.optimizers import muon
+from denoise_jax.nn.parallel import compute_dtype
+from denoise_jax.nn.state import TrainState
+from denoise_jax.nn.types import BatchStats, Metrics, Params, Variables
+from denoise_jax.registry import LOSSES
 from msfn_jax.losses import dual_loss, primal_loss
 from msfn_jax.networks import MSFN, DegradationModel
 
 NAME = "msfn"
-# Attention and PCA look at a whole tile, so neighbouring tiles never agree exactly and are blended.
-TILES = TilePolicy(size=512, halo=24, blend=48)
+
+
+class MixedBatch(struct.PyTreeNode):
+    """Pairs, and perhaps unpaired images. An unpaired one's `clean` is a stand-in that the loss masks out."""
+
+    noisy: jax.Array
+    clean: jax.Array
+    channel: jax.Array
+    is_paired: jax.Array
 
 
 @dataclass(frozen=True)
 class DualModel:
-    """Parameters are keyed "denoiser" and, with dual regression, "degradation"."""
+    """Parameters are keyed "denoiser" and, with dual regression, "degradation". Batch stats are the denoiser's."""
 
-    denoiser: MSFN
+    denoiser: nn.Module  # An MSFN, or any other denoiser, which counts as a single pass.
     degradation: DegradationModel | None
 
     @classmethod
     def from_config(cls, config: ConfigDict) -> "DualModel":
+        if config.denoiser:
+            return cls._around(build_network(config.denoiser, config.precision), config)
         settings = config.model.to_dict()
         if not settings.pop("feedback"):
             settings["feedback_modules"] = 0
         settings["window"] = config.train.crop if settings.pop("local_attention") else 0
-        dtype = compute_dtype(config.precision)
-        degradation = DegradationModel(config.dual.width, config.dual.blocks, config.model.fold, dtype)
-        return cls(MSFN(**settings, dtype=dtype), degradation if config.dual.enabled else None)
+        return cls._around(MSFN(**settings, dtype=compute_dtype(config.precision)), config)
 
     @classmethod
     def resembling(cls, export: Export, config: ConfigDict) -> "DualModel":
         """The networks of an exported model, to fine-tune. The config only says whether to regress back."""
-        dtype, remat = compute_dtype(config.precision), export.arguments["remat"] or config.model.remat
-        denoiser = MSFN(**{**export.arguments, "remat": remat}, dtype=dtype)
-        blocks = export.extras.get("degradation")
-        width, count = (
-            (len(blocks["db_0"]["Conv_0"]["bias"]), len(blocks)) if blocks else (config.dual.width, config.dual.blocks)
-        )
-        return cls(denoiser, DegradationModel(width, count, denoiser.fold, dtype) if config.dual.enabled else None)
+        denoiser = with_precision(export.network, config.precision)
+        if isinstance(denoiser, MSFN) and config.model.remat:
+            denoiser = denoiser.clone(remat=True)
+        return cls._around(denoiser, config, export.settings.get("degradation"))
 
-    def init(self, key: jax.Array, image: jax.Array) -> Tree:
+    @classmethod
+    def _around(cls, denoiser: nn.Module, config: ConfigDict, size: dict[str, int] | None = None) -> "DualModel":
+        if not config.dual.enabled:
+            return cls(denoiser, None)
+        width, blocks = (size["width"], size["blocks"]) if size else (config.dual.width, config.dual.blocks)
+        fold = denoiser.fold if isinstance(denoiser, MSFN) else 1
+        return cls(denoiser, DegradationModel(width, blocks, fold, compute_dtype(config.precision)))
+
+    def init(self, key: jax.Array, image: jax.Array) -> Variables:
         denoiser_key, degradation_key = jax.random.split(key)
-        params = {"denoiser": self.denoiser.init(denoiser_key, image)["params"]}
+        own = self.denoiser.init(denoiser_key, image, jnp.zeros(len(image), jnp.int32))
+        params = {"denoiser": own["params"]}
         if self.degradation:
             params["degradation"] = self.degradation.init(degradation_key, image)["params"]
-        return params
+        return {"params": params, "batch_stats": own.get("batch_stats", {})}
 
-    def apply(self, params: Tree, noisy: jax.Array) -> tuple[jax.Array, jax.Array | None]:
-        """Every pass's estimate, and each of them re-degraded."""
-        estimates = jnp.asarray(self.denoiser.apply({"params": params["denoiser"]}, noisy, method="estimates"))
+    def estimates(self, params: Params, noisy: jax.Array) -> jax.Array:
+        """Of every pass of an MSFN."""
+        return jnp.asarray(self.denoiser.apply({"params": params["denoiser"]}, noisy, method="estimates"))
+
+    def redegraded(self, params: Params, estimates: jax.Array) -> jax.Array | None:
         if not self.degradation:
-            return estimates, None
-        redegraded = self.degradation.apply({"params": params["degradation"]}, estimates.reshape(-1, *noisy.shape[1:]))
-        return estimates, jnp.asarray(redegraded).reshape(estimates.shape)
+            return None
+        images = estimates.reshape(-1, *estimates.shape[2:])
+        return jnp.asarray(self.degradation.apply({"params": params["degradation"]}, images)).reshape(estimates.shape)
 
-    def loss(self, params: Tree, batch: Batch, weights: ConfigDict) -> tuple[jax.Array, Metrics]:
-        estimates, redegraded = self.apply(params, batch["noisy"])
-        terms = {"primal": primal_loss(estimates, batch["clean"], batch["is_paired"])}
-        total = weights.primal_weight * terms["primal"]
-        if redegraded is not None:
-            terms["dual"] = dual_loss(redegraded, batch["noisy"])
-            total += weights.dual_weight * terms["dual"]
-        return total, {"loss": total, **terms}
+    def loss(
+        self, settings: ConfigDict, params: Params, batch_stats: BatchStats, batch: MixedBatch
+    ) -> tuple[jax.Array, tuple[BatchStats, Metrics]]:
+        """Eq. 6. `settings` are the config's `loss`."""
+        if isinstance(self.denoiser, MSFN):
+            estimates = self.estimates(params, batch.noisy)
+        else:
+            own = params["denoiser"]
+            estimate, batch_stats = apply_training(self.denoiser, own, batch_stats, batch.noisy, batch.channel)
+            estimates = estimate[None]
+        distance = LOSSES[settings.distance]
+        terms = {"primal": primal_loss(distance, estimates, batch.clean, batch.is_paired)}
+        total = settings.primal_weight * terms["primal"]
+        if (redegraded := self.redegraded(params, estimates)) is not None:
+            terms["dual"] = dual_loss(distance, redegraded, batch.noisy)
+            total += settings.dual_weight * terms["dual"]
+        return total, (batch_stats, terms)
 
-    def export(self, params: Tree) -> Export:
-        extras = {name: own for name, own in params.items() if name != "denoiser"}
-        return Export("msfn", constructor_arguments(self.denoiser), TILES, {"params": params["denoiser"]}, extras)
+    def export(self, state: TrainState) -> Export:
+        variables = {"params": state.params["denoiser"], "batch_stats": state.batch_stats}
+        if not self.degradation:
+            return Export.of(self.denoiser, variables)
+        size = {"width": self.degradation.width, "blocks": self.degradation.blocks}
+        return Export.of(self.denoiser, variables, {"degradation": state.params["degradation"]}, degradation=size)
 
 
-def exported_params(export: Export) -> Tree:
+def exported_params(export: Export) -> Params:
     return {"denoiser": export.variables["params"], **export.extras}
 
 
 def stage(
-    model: DualModel, config: ConfigDict, colours: int, batches: Callable[[int], Iterator[Batch]], initial: Tree
-) -> Stage:
-    """`initial` holds the parameters of whichever networks do not start from scratch."""
+    model: DualModel,
+    config: ConfigDict,
+    scaling: Scaling,
+    batches: Callable[[int], Iterator[MixedBatch]],
+    initial: Export | None,
+) -> Stage[TrainState, MixedBatch]:
+    """Networks that `initial` lacks start from scratch."""
     settings = config.train
     steps = scaled_steps(config, settings.steps)
     rate = settings.learning_rate
@@ -106,20 +134,25 @@ def stage(
         else optax.adam(optax.cosine_decay_schedule(rate, steps))
     )
 
-    def init(key: jax.Array, results: Results) -> Tree:
-        fresh = jit_once(model.init, key, jnp.zeros((1, settings.crop, settings.crop, colours)))
-        params = {name: initial.get(name, own) for name, own in fresh.items()}
-        return {"params": params, "optimizer": jit_once(optimizer.init, params)}
+    def init(key: jax.Array, results: Results) -> TrainState:
+        variables = jit_once(model.init, key, jnp.zeros((1, settings.crop, settings.crop, scaling.colours)))
+        if initial:
+            given = exported_params(initial)
+            params = {name: given.get(name, own) for name, own in variables["params"].items()}
+            variables = {**initial.variables, "params": params}
+        return TrainState.create(variables, optimizer)
 
-    def step(state: Tree, batch: Batch, keys: jax.Array) -> tuple[Tree, Metrics]:
-        def slopes(no_statistics: None, part: Batch) -> tuple[None, Tree]:
-            return None, jax.grad(model.loss, has_aux=True)(state["params"], part, config.loss)
+    def step(state: TrainState, batch: MixedBatch, keys: jax.Array) -> tuple[TrainState, Metrics]:
+        return state.descend(optimizer, partial(model.loss, config.loss), batch, config.microbatches)
 
-        _, (gradients, metrics) = mean_over_parts(slopes, config.microbatches, None, batch)
-        updates, optimizer_state = optimizer.update(mean_over_devices(gradients), state["optimizer"], state["params"])
-        return {"params": optax.apply_updates(state["params"], updates), "optimizer": optimizer_state}, metrics
-
-    def export(state: Tree) -> Export:
-        return model.export(state["params"])
-
-    return Stage(NAME, steps, settings.batch_size, "train.batch_size", init, batches, step, export)
+    return Stage(
+        name=NAME,
+        steps=steps,
+        batch_size=settings.batch_size,
+        batch_size_key="train.batch_size",
+        scaling=scaling,
+        init=init,
+        batches=batches,
+        step=step,
+        export=model.export,
+    )

@@ -10,7 +10,7 @@ from hypothesis import settings
 from pictures import noisy_scene, save_all, scene
 
 import denoise_jax as dj
-from denoise_jax import cli
+from denoise_jax.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -20,7 +20,8 @@ settings.load_profile("seeded")
 def compilation_cache(tmp_path_factory):
     """Many tests train the same tiny networks, and compiling is most of what that costs."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled"
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled"
+    folder = os.environ.get("DENOISE_JAX_TEST_CACHE", shared)  # Name one to keep it between runs of the tests.
     # With a size limit, JAX locks the cache, which processes share.
     options = {"compilation_cache_dir": str(folder), "compilation_cache_max_size": 2**31}
     for name, value in {**options, "persistent_cache_min_compile_time_secs": 0.2}.items():
@@ -34,7 +35,7 @@ def command(capsys):
 
     def run(*arguments):
         capsys.readouterr()
-        status = cli.main([str(argument) for argument in arguments])
+        status = main([str(argument) for argument in arguments])
         return status, *capsys.readouterr()
 
     return run

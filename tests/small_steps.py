@@ -1,15 +1,21 @@
 """One step of each kind, on narrow networks with batch norm. Run as a script, it compares one device with four."""
 
+from functools import partial
+
 import jax
 import numpy as np
 
 import denoise_jax as dj
-from denoise_jax import devices
-from denoise_jax.stage import compute_dtype
-from gan2gan_jax import networks, noise2noise, wgan
-from gan2gan_jax.fast_networks import Critic, FilterGenerator
-from gan2gan_jax.paper_networks import BatchNormCritic, DnCNN, TransposedGenerator
-from gan2gan_jax.strength import KNOTS
+from denoise_jax.feed.batch import Batch
+from denoise_jax.images.scaling import LearnedScaling
+from denoise_jax.nn.parallel import compute_dtype
+from denoise_jax.nn.state import TrainState
+from denoise_jax.training import devices
+from gan2gan_jax.networks.fast import Critic, FilterGenerator
+from gan2gan_jax.networks.paper import BatchNormCritic, DnCNN, TransposedGenerator
+from gan2gan_jax.networks.roles import Networks
+from gan2gan_jax.noise.uniform import UniformNoise
+from gan2gan_jax.stages import rounds, wgan
 from msfn_jax import supervised
 
 BATCH = 8
@@ -28,38 +34,40 @@ def make(kind, microbatches=1, precision="float32", batch_norm=True):
     config.update(microbatches=microbatches, precision=precision)
     side = 16 if kind == "msfn" else config.wgan.crop
     noisy, other = rng.random((2, BATCH, side, side, 1), np.float32)
+    zeros = np.zeros(BATCH, int)
     if kind == "msfn":
         config.train.optimizer, config.model.width = "adam", 8
-        stage = supervised.stage(supervised.DualModel.from_config(config), config, 1, None, {})
+        stage = supervised.stage(supervised.DualModel.from_config(config), config, LearnedScaling(1, ()), None, None)
         state = jax.device_get(stage.init(key, {}))
-        state["params"] = random_like(state["params"], rng)
-        return stage.step, state, {"noisy": noisy, "clean": other, "is_paired": np.ones(BATCH, bool)}
+        batch = supervised.MixedBatch(noisy, other, zeros, np.ones(BATCH, bool))
+        return stage.step, state.replace(params=random_like(state.params, rng)), batch
 
     config.wgan.critic_updates, config.rounds.optimizer = 1, "adam"
     denoiser = DnCNN(3 if batch_norm else 2, 4, dtype=dtype)
     g1, critic = (
         (TransposedGenerator(1), BatchNormCritic((4,))) if batch_norm else (FilterGenerator(1, 1), Critic((4,), 1))
     )
-    nets = networks.Networks(g1, denoiser.clone(sigmoid=True), denoiser, critic, denoiser, (1.0,))
+    nets = Networks(g1, denoiser.clone(sigmoid=True), denoiser, critic, denoiser, (1.0,))
     fitted = {"quantiles": np.linspace(-4, 4, 65, dtype="f4")[None, None], "filter": rng.random((1, 17, 17, 1, 1)) / 9}
-    ones, far = np.ones((1, 1, KNOTS), np.float32), np.array([[[-1e6], [1e6]]], np.float32)
-    tables = {"intensities": ones.cumsum(axis=-1), "curves": ones, "grains": np.ones((1, 4, 4, 1)), "bounds": far}
-    tables["rows"] = np.zeros(1, int)
     gan = wgan.build(nets, config, 30)
-    shapes = jax.eval_shape(lambda: gan.init(1, key, tables, None))
-    state = {**jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), shapes), "tables": tables}
-    state |= {name: random_like(shapes[name], rng) for name in ("generators", "critics")}
-    state["statistics"] = jax.tree.map(np.ones_like, state["statistics"])
-    state["generators"]["g1"] = state["generators"]["g1"] if batch_norm else fitted
-    batch = {"noisy": noisy, "example": np.zeros(BATCH, int), "channel": np.zeros(BATCH, int)}
+    shapes = jax.eval_shape(partial(gan.init, 1), key, UniformNoise(), None if batch_norm else fitted)
+
+    def drawn(like):
+        zero, one = (partial(jax.tree.map, lambda x, v=v: np.full(x.shape, v, x.dtype)) for v in (0, 1))
+        return TrainState(random_like(like.params, rng), one(like.batch_stats), zero(like.opt_state))
+
+    state = wgan.WGANState(drawn(shapes.generators), drawn(shapes.critics), UniformNoise())
+    if not batch_norm:
+        state.generators.params["g1"] = fitted
+    batch = Batch(noisy, None, zeros, zeros)
     if kind == "wgan":
-        return gan.step, state, {**batch, "noise": other - 0.5, "rooms": np.abs(far).repeat(BATCH, axis=0)}
+        return gan.step, state, wgan.WGANBatch(batch, other - 0.5, None)
     first = gan.export(state)
+    frozen = (first.variables, first.extras["g1"], UniformNoise(), np.int32(30), np.float32(0))
     params = first.variables["params"]
-    frozen = {"teacher": first.variables, **first.extras, "steps": np.int32(30), "kept_residual": np.float32(0)}
-    optimizer = noise2noise.make_optimizer(config.rounds, 30).init(params)
-    state = {"params": params, "statistics": state["statistics"]["g2"], "optimizer": optimizer, "frozen": frozen}
-    return noise2noise.Round(nets, nets.g2, config.rounds, microbatches).step, state, batch
+    opt_state = rounds.make_optimizer(config.rounds, 30).init(params)
+    state = rounds.RoundState(params, first.variables["batch_stats"], opt_state, *frozen)
+    return rounds.Round(nets, nets.g2, config).step, state, batch
 
 
 def changes(step, state, batch, count=1):
@@ -68,9 +76,18 @@ def changes(step, state, batch, count=1):
     split = next(devices.share_out(iter([batch]), count))
     after, metrics = jax.device_get(devices.parallel_step(step)(start, split, key, 1))
     assert all(leaf.dtype in (np.float32, np.int32) for leaf in jax.tree.leaves(after))
-    added = {name: jax.tree.leaves(jax.tree.map(np.subtract, after[name], state[name])) for name in state}
-    floats = {name: [x.ravel() for x in own if x.dtype.kind == "f"] for name, own in added.items()}
-    return metrics, {name: np.concatenate(own) for name, own in floats.items() if own}
+    trained = (
+        [(state, after)]
+        if isinstance(state, TrainState)
+        else [(state.generators, after.generators), (state.critics, after.critics)]
+    )
+    added = {}
+    for number, (old, new) in enumerate(trained):
+        for name in ("params", "batch_stats", "opt_state"):
+            leaves = jax.tree.leaves(jax.tree.map(np.subtract, getattr(new, name), getattr(old, name)))
+            if floats := [x.ravel() for x in leaves if x.dtype.kind == "f"]:
+                added[name, number] = np.concatenate(floats)
+    return metrics, added
 
 
 def assert_alike(one, other, tolerance):
@@ -78,9 +95,9 @@ def assert_alike(one, other, tolerance):
         np.testing.assert_allclose(one[0][name], other[0][name], rtol=tolerance, atol=tolerance / 10, err_msg=name)
     for name, own in one[1].items():
         # Adam's first step is the gradient's sign, which rounding can flip where the gradient is next to zero.
-        allowed = tolerance if "optimizer" in name or name == "statistics" else tolerance**0.5 * 3
+        allowed = tolerance**0.5 * 3 if "params" in name else tolerance
         assert np.linalg.norm(own - other[1][name]) <= allowed * np.linalg.norm(own) + 1e-6, name
-        assert own.any() or name in ("tables", "frozen")
+        assert own.any()
 
 
 if __name__ == "__main__":

@@ -6,17 +6,20 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from denoise_jax import progress
 from denoise_jax.errors import UserError
 from denoise_jax.feed import sources
+from denoise_jax.feed.batch import Batch
 from denoise_jax.feed.examples import Example, SyntheticNoise, common_colours, fingerprint, sensor_white
 from denoise_jax.feed.sampler import Sampler, host_share
-from denoise_jax.images.pages import Plane
-from denoise_jax.scaling import Channel, Conversion, Profile, Scaling, measure
-from denoise_jax.stage import Batch
+from denoise_jax.images.image import Channel, Plane
+from denoise_jax.images.scaling import Conversion, LearnedScaling, Profile, Scaling, measure
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +30,10 @@ Pixels = dict[str, np.ndarray]  # "noisy", "clean" or both, in their stored type
 
 
 @dataclass(frozen=True)
-class Picture:
+class LoadedExample:
     """An example in memory, or a window of it."""
 
-    example: int
+    index: int  # Among the data set's examples.
     name: str
     pixels: Pixels
     conversion: Conversion
@@ -42,7 +45,7 @@ def check_feeder(config: ConfigDict) -> None:
 
 
 class Dataset:
-    """With `noise`, each crop of a clean picture gets fresh noise. Without `scaling`, one is learned."""
+    """With `noise`, each crop of a clean plane gets fresh noise. Without `scaling`, one is learned."""
 
     def __init__(
         self,
@@ -53,41 +56,48 @@ class Dataset:
     ) -> None:
         self.examples, self._config, self._noise = examples, config, noise
         colours = common_colours(examples)
+        if scaling and not isinstance(scaling, LearnedScaling):
+            raise UserError("The model in init_from has no intensity scale of its own. Train without init_from.")
         if scaling and scaling.colours != colours:
             own, other = ("RGB", "grey") if colours == 3 else ("grey", "RGB")
             raise UserError(f"{examples[0].lead.name} is {own}, but the model or the other training data is {other}.")
         held = _load_sample(examples, config)
-        # Pictures of a channel's commonest type set its scale. Others, and all under a given scaling, are fitted.
+        # Planes of a channel's commonest type set its scale. Others, and all under a given scaling, are fitted.
         kinds = Counter(() if scaling else ((examples[at].lead.channel, examples[at].lead.dtype) for at in held))
         self._own_types = {channel: dtype for (channel, dtype), _ in reversed(kinds.most_common())}
-        self.scaling = scaling or self._learn_scaling(colours, held)
+        self.scaling: LearnedScaling = (
+            scaling if isinstance(scaling, LearnedScaling) else self._learn_scaling(colours, held)
+        )
         self._fitted: dict[int, Conversion] = {}
+        self._whites: dict[np.dtype, float] = {}
         self.sample = [
-            Picture(index, examples[index].lead.name, pixels, self._conversion(index, pixels))
+            LoadedExample(index, examples[index].lead.name, pixels, self._conversion(index, pixels))
             for index, pixels in held.items()
         ]
         self.fingerprint = fingerprint(examples)
 
     def noisy_pixels(self, index: int, pixels: Pixels) -> np.ndarray:
-        """An example's noisy picture, made up if the set has only clean ones."""
+        """An example's noisy plane, made up if the set has only clean ones."""
         return self._noise.added_to(pixels["clean"], self._config.seed, index) if self._noise else pixels["noisy"]
 
-    def showcase(self, count: int) -> list[Picture]:
-        """A few pictures from across the set, or one of each channel if that is more."""
+    def showcase(self, count: int) -> list[LoadedExample]:
+        """A few examples from across the set, or one of each channel if that is more."""
         channels = len(self.scaling.channels)
-        groups = [[p for p in self.sample if p.conversion.index == index] for index in range(channels)]
+        groups = [[own for own in self.sample if own.conversion.index == index] for index in range(channels)]
         shares = [(group, min(len(group), max(1, count // channels))) for group in groups]
         return [group[(2 * at + 1) * len(group) // (2 * share)] for group, share in shares for at in range(share)]
 
-    def white(self, picture: Picture) -> float:
-        """The top of the sensor's range in model units, judged from all pictures of this one's number type."""
-        dtype = self.examples[picture.example].lead.dtype
-        return sensor_white([own for own in self.examples if own.lead.dtype == dtype]) / picture.conversion.span
+    def white(self, loaded: LoadedExample) -> float:
+        """The top of the sensor's range in model units, judged from all examples of this one's number type."""
+        dtype = self.examples[loaded.index].lead.dtype
+        if dtype not in self._whites:
+            self._whites[dtype] = sensor_white([own for own in self.examples if own.lead.dtype == dtype])
+        return self._whites[dtype] / loaded.conversion.span
 
     def _sets_scale(self, plane: Plane) -> bool:
         return (plane.channel, plane.dtype) in self._own_types.items()
 
-    def _learn_scaling(self, colours: int, held: dict[int, Pixels]) -> Scaling:
+    def _learn_scaling(self, colours: int, held: dict[int, Pixels]) -> LearnedScaling:
         members: dict[Channel, list[int]] = defaultdict(list)
         for index in held:
             if self._sets_scale(self.examples[index].lead):
@@ -95,11 +105,11 @@ class Dataset:
         profiles: dict[Channel, list[Profile]] = {
             channel: [
                 measure(self.noisy_pixels(index, held[index])[..., :colours])
-                for index in indices[:: -(-len(indices) // PROFILED_PLANES)]
+                for index in progress.track(indices[:: -(-len(indices) // PROFILED_PLANES)], "measure", "plane")
             ]
             for channel, indices in members.items()
         }
-        return Scaling.learn(colours, profiles)
+        return LearnedScaling.learn(colours, profiles)
 
     def _conversion(self, index: int, pixels: Pixels) -> Conversion:
         plane = self.examples[index].lead
@@ -112,25 +122,21 @@ class Dataset:
     def batches(
         self, stream: str, start: int, batch_size: int, size: int, transpose: bool, share: range | None = None
     ) -> Iterator[Batch]:
-        """The positions `share`, by default this host's, of each batch from step `start` on, in model units.
-
-        A batch has "noisy", "clean" if known, and each crop's "example" and the model's "channel".
-        """
+        """The positions `share`, by default this host's, of each batch from step `start` on."""
         is_streamed = self._config.data.feeder == "tfdata"
-        if is_streamed:
-            areas = [example.lead.height * example.lead.width for example in self.examples]
-        else:
-            areas = [self.examples[p.example].lead.height * self.examples[p.example].lead.width for p in self.sample]
-        sampler = Sampler(np.array(areas), size, self._config.seed, stream, transpose)
+        drawn_from = self.examples if is_streamed else [self.examples[loaded.index] for loaded in self.sample]
+        areas = np.array([example.lead.height * example.lead.width for example in drawn_from])
+        sampler = Sampler(areas, size, self._config.seed, stream, transpose)
 
         def make_crop(number: int) -> Batch:
-            crop, rng = sampler.draw(number)
-            picture = self._decode(crop.example) if is_streamed else self.sample[crop.example]
-            conversion = picture.conversion
-            cut = {role: conversion.to_model(crop.cut(pixels)) for role, pixels in picture.pixels.items()}
+            """One row of a batch."""
+            drawn, crop, rng = sampler.draw(number)
+            loaded = self._decode(drawn) if is_streamed else self.sample[drawn]
+            conversion = loaded.conversion
+            cut: dict[str, Any] = {role: conversion.to_model(crop.cut(own)) for role, own in loaded.pixels.items()}
             if self._noise:
                 cut["noisy"] = cut["clean"] + self._noise.draw(rng, cut["clean"].shape) / np.float32(conversion.span)
-            return {**cut, "example": np.int32(picture.example), "channel": np.int32(conversion.index)}
+            return Batch(cut["noisy"], cut.get("clean"), *np.array([loaded.index, conversion.index], np.int32))
 
         share = share or host_share(batch_size)
         if is_streamed:
@@ -140,11 +146,11 @@ class Dataset:
             return
         for step in itertools.count(start):
             crops = [make_crop(step * batch_size + position) for position in share]
-            yield {name: np.stack([crop[name] for crop in crops]) for name in crops[0]}
+            yield jax.tree.map(lambda *rows: np.stack(rows), *crops)
 
-    def _decode(self, index: int) -> Picture:
+    def _decode(self, index: int) -> LoadedExample:
         pixels = _read(self.examples[index])
-        return Picture(index, self.examples[index].lead.name, pixels, self._conversion(index, pixels))
+        return LoadedExample(index, self.examples[index].lead.name, pixels, self._conversion(index, pixels))
 
 
 def _read(example: Example) -> Pixels:
@@ -157,13 +163,13 @@ def _load_sample(examples: Sequence[Example], config: ConfigDict) -> dict[int, P
     total = sum(e.lead.height * e.lead.width * depth for e, depth in zip(examples, depths, strict=True))
     budget = config.data.memory_mb * 2**20
     if total <= budget:
-        return {index: _read(example) for index, example in enumerate(examples)}
+        return {index: _read(example) for index, example in enumerate(progress.track(examples, "load", "plane"))}
     if config.data.feeder == "memory":
         log.info("Learning from a %d MB sample of the %d MB of pixels (data.memory_mb).", budget / 2**20, total / 2**20)
     rng = np.random.default_rng(config.seed)
     held: dict[int, Pixels] = {}
     left = budget
-    for index in rng.permutation(len(examples)).tolist():
+    for index in progress.track(rng.permutation(len(examples)).tolist(), "load", "plane"):
         pixels = _read(examples[index])
         shape = next(iter(pixels.values())).shape[:2]
         sides = [min(side, max(SMALLEST_WINDOW, int(side * math.sqrt(budget / total)))) for side in shape]

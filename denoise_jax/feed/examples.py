@@ -1,18 +1,17 @@
-"""The examples a config names: noisy pictures, clean ones or pairs, listed and checked but not yet decoded."""
+"""The examples a config names: noisy planes, clean ones or pairs, listed and checked but not yet decoded."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.feed import sources
-from denoise_jax.images.pages import Plane
-from denoise_jax.noise import KINDS
-from denoise_jax.pixels import full_scale, is_grey, to_unit
+from denoise_jax.images.image import Plane
+from denoise_jax.images.pixels import full_scale, is_grey, to_unit
+from denoise_jax.synthetic_noise import KINDS
 
 SMALLEST_SIDE = 16
 SENSOR_MAXIMA = (255, 1023, 4095, 16383, 65535)
@@ -20,6 +19,8 @@ SENSOR_MAXIMA = (255, 1023, 4095, 16383, 65535)
 
 @dataclass(frozen=True, slots=True)
 class Example:
+    """A noisy plane, a clean one, or a pair."""
+
     noisy: Plane | None = None
     clean: Plane | None = None
 
@@ -67,31 +68,31 @@ class SyntheticNoise:
         return (to_unit(clean) + self.draw(np.random.default_rng(seed), (*clean.shape[:2], colours))).astype(np.float32)
 
 
-def noisy_examples(images: sources.Keyed) -> list[Example]:
-    return usable([Example(noisy=plane) for plane in sources.planes(images)])
+def noisy_examples(noisy: sources.Source) -> list[Example]:
+    return usable([Example(noisy=plane) for plane in sources.planes(noisy)])
 
 
 def clean_examples(source: str) -> list[Example]:
     return usable([Example(clean=plane) for plane in sources.planes(sources.open_source(source, "clean"))])
 
 
-def paired_examples(noisy: sources.Keyed, clean: str) -> list[Example]:
+def paired_examples(noisy: sources.Source, clean: str) -> list[Example]:
     pairs = sources.match(noisy, sources.open_source(clean, "clean"))
-    if same := [image.name for image, reference in pairs if image.digest() == reference.digest()]:
+    if same := [images[0].name for images, partners in pairs if images[0].digest() == partners[0].digest()]:
         raise UserError(f"{first_few(same)} would be its own reference. data.noisy and data.clean must differ.")
     return usable([Example(*both) for both in sources.plane_pairs(pairs)])
 
 
 def with_fixed_noise(examples: Sequence[Example], noise: SyntheticNoise, seed: int) -> list[Example]:
-    """Replace each clean picture by one noisy copy, the same at every reading. A second copy would not be blind."""
+    """Replace each clean plane by one noisy copy, the same at every reading. A second copy would not be blind."""
 
-    def read(plane: Plane, index: int) -> np.ndarray:
-        return noise.added_to(plane.read(), seed, index)
+    def noisy_copy(clean: Plane, index: int) -> Plane:
+        image = replace(
+            clean.image, dtype=np.dtype("float32"), read=lambda position: noise.added_to(clean.read(), seed, index)
+        )
+        return replace(clean, image=image, samples=slice(0, clean.colours))
 
-    return [
-        Example(noisy=replace(example.lead, dtype=np.dtype("float32"), read=partial(read, example.lead, index)))
-        for index, example in enumerate(examples)
-    ]
+    return [Example(noisy=noisy_copy(example.lead, index)) for index, example in enumerate(examples)]
 
 
 def usable(examples: Sequence[Example]) -> list[Example]:
@@ -105,7 +106,7 @@ def usable(examples: Sequence[Example]) -> list[Example]:
 
 
 def common_colours(examples: Sequence[Example]) -> int:
-    """1 or 3, refusing a mixture. Grey pictures saved as RGB count as grey."""
+    """1 or 3, refusing a mixture. Grey images saved as RGB count as grey."""
     planes = [example.lead for example in examples]
     coloured = next((plane for plane in planes if plane.colours == 3 and not is_grey(plane.read())), None)
     grey = list({plane.name: None for plane in planes if plane.colours == 1})
@@ -118,9 +119,9 @@ def common_colours(examples: Sequence[Example]) -> int:
 
 
 def fingerprint(examples: Sequence[Example]) -> str:
-    """Depends on the pictures and their order, not on where they lie."""
+    """Depends on the pixels and their order, not on where they lie."""
     digest = hashlib.sha256()
     for example in examples:
         for role, plane in example.planes.items():
-            digest.update(f"{role} {plane.digest()}".encode())
+            digest.update(f"{role} {plane.image.digest()}".encode())
     return digest.hexdigest()

@@ -11,7 +11,7 @@ Purpose = Literal["train", "test"]
 
 
 @dataclass(frozen=True)
-class Entry:
+class KeyedPath:
     """A file and the key that its partner shares. `variable` names the array in a MATLAB file."""
 
     key: str
@@ -19,21 +19,23 @@ class Entry:
     variable: str = ""
 
 
-Layout = Callable[[Path, Sequence[Path], Role, Purpose], list[Entry] | None]
+Layout = Callable[[Path, Sequence[Path], Role, Purpose], list[KeyedPath] | None]
 
 
-def _sidd(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[Entry] | None:
+def _sidd(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[KeyedPath] | None:
     """SIDD-Medium, -Small and -Full: SCENE/0001_NOISY_SRGB_010.PNG and ..._GT_SRGB_010.PNG."""
     found = [(match, path) for path in files if (match := re.fullmatch(r"(\d+_)?(NOISY|GT)_SRGB_(\d+)", path.stem))]
     if not found:
         return None
     marker = "NOISY" if role == "noisy" else "GT"
     return [
-        Entry(f"{match[1] or path.parent.name + '_'}{match[3]}", path) for match, path in found if match[2] == marker
+        KeyedPath(f"{match[1] or path.parent.name + '_'}{match[3]}", path)
+        for match, path in found
+        if match[2] == marker
     ]
 
 
-def _polyu_and_cc(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[Entry] | None:
+def _polyu_and_cc(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[KeyedPath] | None:
     """NAME_real beside NAME_mean. PolyU's crops are its benchmark, so they are preferred to its full pictures."""
     files = [path for path in files if path.parent.name == "CroppedImages"] or files
     marked: dict[str, dict[str, Path]] = {"real": {}, "mean": {}, "ours": {}}
@@ -42,10 +44,10 @@ def _polyu_and_cc(root: Path, files: Sequence[Path], role: Role, purpose: Purpos
             marked[match[2].lower()][match[1]] = path
     if not marked["real"].keys() & marked["mean"].keys():
         return None
-    return [Entry(key, path) for key, path in marked["real" if role == "noisy" else "mean"].items()]
+    return [KeyedPath(key, path) for key, path in marked["real" if role == "noisy" else "mean"].items()]
 
 
-def _fmd(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[Entry] | None:
+def _fmd(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[KeyedPath] | None:
     """TYPE/{raw,avg2,...}/FIELD/*.png share TYPE/gt/FIELD/avg50.png. Field 19 and test_mix are for testing."""
     pattern = re.compile(r".*/(?P<type>[^/]+)/(?P<level>raw|avg\d+|gt)/(?:(?P<field>\d+)/)?(?P<name>[^/]+)\.png")
     found = [
@@ -61,25 +63,25 @@ def _fmd(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> lis
     training = [item for item in found if item[0]["field"] not in (None, "19")]
     chosen = (mixed or held_out or training) if purpose == "test" else (training or held_out or mixed)
     return [
-        Entry(f"{match['type']}/{match['field'] or match['name']}", path)
+        KeyedPath(f"{match['type']}/{match['field'] or match['name']}", path)
         for match, path in chosen
         if (match["level"] == "gt") == (role == "clean")
     ]
 
 
-def _div2k_and_flickr2k(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[Entry] | None:
+def _div2k_and_flickr2k(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[KeyedPath] | None:
     """The high-resolution folders, without the low-resolution copies beside them."""
     training = [path for path in files if path.parent.name in ("DIV2K_train_HR", "Flickr2K_HR")]
     validation = [path for path in files if path.parent.name == "DIV2K_valid_HR"]
     chosen = (validation or training) if purpose == "test" else (training or validation)
-    return [Entry(_key(root, path), path) for path in chosen] or None
+    return [KeyedPath(_key(root, path), path) for path in chosen] or None
 
 
-def _noisy_and_clean(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[Entry] | None:
+def _noisy_and_clean(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[KeyedPath] | None:
     """A folder that holds noisy/ and clean/."""
     if not ((root / "noisy").is_dir() and (root / "clean").is_dir()):
         return None
-    return [Entry(_key(root / role, path), path) for path in files if path.is_relative_to(root / role)]
+    return [KeyedPath(_key(root / role, path), path) for path in files if path.is_relative_to(root / role)]
 
 
 def _key(root: Path, path: Path) -> str:
@@ -90,18 +92,18 @@ def _key(root: Path, path: Path) -> str:
 LAYOUTS: tuple[Layout, ...] = (_sidd, _polyu_and_cc, _fmd, _div2k_and_flickr2k, _noisy_and_clean)
 
 
-def arrange_images(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[Entry]:
+def arrange_images(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[KeyedPath]:
     for layout in LAYOUTS if root.is_dir() else ():
         if (entries := layout(root, files, role, purpose)) is not None:
             return entries
-    return [Entry(_key(root, path), path) for path in files]
+    return [KeyedPath(_key(root, path), path) for path in files]
 
 
-def arrange_matlab(root: Path, files: Sequence[Path], role: Role) -> list[Entry]:
+def arrange_matlab(root: Path, files: Sequence[Path], role: Role) -> list[KeyedPath]:
     """SIDD's validation blocks, and Nam's CAMERA/ISO_N/NAME.mat."""
     matlab = [path for path in files if path.suffix.lower() == ".mat"]
     blocks = "ValidationNoisyBlocksSrgb" if role == "noisy" else "ValidationGtBlocksSrgb"
     variable = "img_noisy" if role == "noisy" else "img_mean"
-    return [Entry("blocks", path, blocks) for path in matlab if path.stem == blocks] or [
-        Entry(_key(root, path), path, variable) for path in matlab if path.parent.name.startswith("ISO_")
+    return [KeyedPath("blocks", path, blocks) for path in matlab if path.stem == blocks] or [
+        KeyedPath(_key(root, path), path, variable) for path in matlab if path.parent.name.startswith("ISO_")
     ]

@@ -15,14 +15,15 @@ def host_share(batch_size: int) -> range:
 
 @dataclass(frozen=True)
 class Crop:
-    example: int
+    """Where a square is cut from a plane, and how it is turned."""
+
     size: int
     position: tuple[float, float]  # As fractions, since a record's size is not known until it is decoded.
     flips: tuple[bool, bool]
     transposed: bool
 
     def cut(self, pixels: np.ndarray) -> np.ndarray:
-        """A picture smaller than the crop is extended by mirroring."""
+        """A plane smaller than the crop is extended by mirroring."""
         for axis in (0, 1):
             start = int(self.position[axis] * (max(0, pixels.shape[axis] - self.size) + 1))
             pixels = pixels[(slice(None),) * axis + (slice(start, start + self.size),)]
@@ -33,17 +34,17 @@ class Crop:
 
 
 class Sampler:
-    """Draws examples in proportion to their areas. Without `transpose`, rows stay rows, as a sensor's noise needs."""
+    """Draws planes in proportion to their areas. Without `transpose`, rows stay rows, as a sensor's noise needs."""
 
     def __init__(self, areas: np.ndarray, size: int, seed: int, stream: str, transpose: bool) -> None:
         self._cumulative = np.cumsum(areas, dtype=np.float64) / np.sum(areas, dtype=np.float64)
         self._size, self._transpose = size, transpose
         self._seed = (seed, zlib.crc32(stream.encode()))
 
-    def draw(self, number: int) -> tuple[Crop, np.random.Generator]:
-        """The crop, and a generator for whatever else about it is random."""
+    def draw(self, number: int) -> tuple[int, Crop, np.random.Generator]:
+        """An index into `areas`, the crop, and a generator for whatever else about it is random."""
         rng = np.random.default_rng((*self._seed, number))
         pick, y, x, *coins = rng.random(6).tolist()
-        example = min(int(np.searchsorted(self._cumulative, pick, side="right")), len(self._cumulative) - 1)
+        index = min(int(np.searchsorted(self._cumulative, pick, side="right")), len(self._cumulative) - 1)
         flips = (coins[0] < 0.5, coins[1] < 0.5)
-        return Crop(example, self._size, (y, x), flips, self._transpose and coins[2] < 0.5), rng
+        return index, Crop(self._size, (y, x), flips, self._transpose and coins[2] < 0.5), rng

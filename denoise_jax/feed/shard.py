@@ -1,4 +1,4 @@
-"""A TFDS builder that cuts large pictures into tiles once, so that a crop costs the decoding of one tile."""
+"""A TFDS builder that cuts large images into tiles once, so that a crop costs the decoding of one tile."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from denoise_jax.errors import UserError, first_few
 from denoise_jax.feed import sources
 from denoise_jax.feed.layouts import Role
 from denoise_jax.feed.tensorflow_setup import tfds
-from denoise_jax.images.pages import Plane
+from denoise_jax.images.image import Plane
 
 
 def _starts(length: int, tile: int) -> np.ndarray:
@@ -60,13 +60,13 @@ def shard(source: str, destination: Path, tile: int) -> tuple[int, bool]:
     noisy, clean = _open_role(source, "noisy"), _open_role(source, "clean")
     examples: list[dict[str, Plane]]
     # A plain folder gives the same images in either role.
-    is_paired = bool(noisy and clean) and noisy[0][1].digest() != clean[0][1].digest()
+    is_paired = bool(noisy and clean) and noisy[0][1][0].digest() != clean[0][1][0].digest()
     if is_paired:
         examples = [{"noisy": z, "clean": x} for z, x in sources.plane_pairs(sources.match(noisy, clean))]
     else:
         examples = [{"image": plane} for plane in sources.planes(noisy or clean)]
     if not examples:
-        raise UserError(f"{source} holds no grey or RGB pictures.")
+        raise UserError(f"{source} holds no grey or RGB images.")
     kinds = {name: (plane.dtype, plane.colours) for name, plane in examples[0].items()}
     if odd := [p.name for example in examples for name, p in example.items() if (p.dtype, p.colours) != kinds[name]]:
         raise UserError(f"{first_few(odd)} differ from the first image in type or colours. Shard each kind separately.")
@@ -75,7 +75,7 @@ def shard(source: str, destination: Path, tile: int) -> tuple[int, bool]:
     return builder.info.splits["train"].num_examples, is_paired
 
 
-def _open_role(source: str, role: Role) -> sources.Keyed:
+def _open_role(source: str, role: Role) -> sources.Source:
     try:
         return sources.open_source(source, role)
     except sources.RoleMissing:

@@ -11,8 +11,10 @@ import numpy as np
 
 from denoise_jax.errors import UserError
 from denoise_jax.feed.layouts import Purpose, Role
+from denoise_jax.feed.sources import Source
 from denoise_jax.feed.tensorflow_setup import tfds
-from denoise_jax.images.pages import GREY, RGB, Page, PagedImage, decoding, digest_file
+from denoise_jax.images.formats.base import decoding, digest_file
+from denoise_jax.images.image import Channel, Image, Position, colour_samples, plane_axes
 
 FEATURES = {"noisy": ("noisy", "image"), "clean": ("clean", "hr", "image")}
 SPLITS = {"train": ("train",), "test": ("test", "validation", "train")}
@@ -79,27 +81,27 @@ def _index(path: Path) -> list[tuple[int, int]]:
     return places
 
 
-class RecordImages(PagedImage):
-    """One feature of every record. For want of headers, pages are described by the first record."""
+def _as_image(name: str, records: Records, feature: str, channels: list[list[int]]) -> Image:
+    """One feature of every record, as a stack. For want of headers, the first record describes them all."""
 
-    def __init__(self, name: str, records: Records, feature: str, channels: list[list[int]] | None) -> None:
-        self.name, self._records, self._feature = f"tfds:{name}", records, feature
-        first = self.read_page(0)
-        height, width = first.shape[:2]
-        kinds = {
-            channel: Page(height, width, first.dtype, RGB if first.shape[-1] >= 3 else GREY, *channel)
-            for channel in {(0, 1), *map(tuple, channels or ())}
-        }
-        self.pages = [kinds[tuple(channels[index]) if channels else (0, 1)] for index in range(records.count)]
+    def read(position: Position) -> np.ndarray:
+        return np.atleast_3d(records.example(position[0])[feature])
 
-    def read_page(self, index: int) -> np.ndarray:
-        return np.atleast_3d(self._records.example(index)[self._feature])
+    first = read((0,))
+    axes, shape = plane_axes(*first.shape)
+    return Image(
+        f"tfds:{name}",
+        "Q" + axes,
+        (records.count, *shape),
+        first.dtype,
+        colour_samples(first.shape[-1]),
+        read,
+        lambda: records.digest + feature,
+        channels={(index,): Channel(*channel) for index, channel in enumerate(channels)},
+    )
 
-    def digest(self) -> str:
-        return self._records.digest + self._feature
 
-
-def open_dataset(name: str, role: Role, purpose: Purpose) -> list[tuple[str, PagedImage]]:
+def open_dataset(name: str, role: Role, purpose: Purpose) -> Source:
     builder = _builder(name)
     feature = next((key for key in FEATURES[role] if key in builder.info.features), None)
     split = next((key for key in SPLITS[purpose] if key in builder.info.splits), None)
@@ -108,5 +110,5 @@ def open_dataset(name: str, role: Role, purpose: Purpose) -> list[tuple[str, Pag
             f"tfds:{name} needs a {SPLITS[purpose][0]} split with a feature called {' or '.join(FEATURES[role])} "
             f"to serve as {role} images."
         )
-    channels = (builder.info.metadata or {}).get("channels")
-    return [("records", RecordImages(name, Records(builder, split), feature, channels))]
+    channels = (builder.info.metadata or {}).get("channels", [])
+    return [("records", [_as_image(name, Records(builder, split), feature, channels)])]

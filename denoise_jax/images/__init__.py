@@ -1,1 +1,1 @@
-"""Reading and writing image files with their metadata."""
+"""Images and their planes, intensity scaling, and file formats."""

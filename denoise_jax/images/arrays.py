@@ -1,34 +1,37 @@
 """Images held in NumPy arrays."""
 
 import hashlib
-import math
 import os
-from functools import cached_property
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from denoise_jax.errors import UserError
-from denoise_jax.images.pages import GREY, RGB, ImageFile, Page, PagedImage, PageSource
+from denoise_jax.images.image import Calibration, Image, PixelSource, colour_samples, plane_axes
 
 
-class Image(np.ndarray):
-    """An array that remembers its axes and its file, so that a result can be saved with the file's metadata.
+class ImageArray(np.ndarray):
+    """An array that remembers its axes, its calibration and its file, so that a result can be saved like that file.
 
     A model's result keeps them. Slices and arithmetic do not, since they may no longer be true.
     """
 
     axes: str | None = None
-    origin: tuple[ImageFile, int] | None = None  # The file and the series in it.
+    calibration: Calibration = Calibration()
+    origin: tuple[Path, int] | None = None  # The file, and which of its images this is.
 
     def __array_wrap__(self, array: np.ndarray, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array.view(np.ndarray)
 
 
-def labelled(pixels: np.ndarray, axes: str | None, origin: tuple[ImageFile, int] | None) -> Image:
-    image = pixels.view(Image)
-    image.axes, image.origin = axes, origin
-    return image
+def labelled(
+    pixels: np.ndarray, axes: str | None, calibration: Calibration, origin: tuple[Path, int] | None
+) -> ImageArray:
+    array = pixels.view(ImageArray)
+    array.axes, array.calibration, array.origin = axes, calibration, origin
+    return array
 
 
 def axes_of(pixels: np.ndarray, axes: str | None = None) -> str:
@@ -47,56 +50,48 @@ def axes_of(pixels: np.ndarray, axes: str | None = None) -> str:
     return axes
 
 
-class ArrayImage(PagedImage):
-    """Y and X are rows and columns, S is RGB and alpha, C is fluorescence channels; other axes stack planes."""
+def _stack_first(pixels: np.ndarray, axes: str) -> np.ndarray:
+    """A view with the stack axes first, then Y, X and S."""
+    if "S" not in axes:
+        pixels, axes = pixels[..., None], axes + "S"
+    return np.moveaxis(np.asarray(pixels), [axes.index(axis) for axis in "YXS"], [-3, -2, -1])
 
-    def __init__(self, pixels: Any, axes: str | None = None, name: str = "the array") -> None:
-        if isinstance(pixels, str | os.PathLike):
-            raise UserError(f"{pixels} is a path, and an array is needed. Open it with read_image.")
-        self.name = name
-        self._given = np.asanyarray(pixels)
-        if self._given.dtype.kind not in "uif":
-            raise UserError(f"Cannot denoise {name}: its type is {self._given.dtype}. Use integers or floats.")
-        self.axes = axes_of(self._given, axes)
-        self._pixels = self._by_page(np.asarray(self._given))
-        *stack, height, width, samples = self._pixels.shape
-        self._stack = tuple(stack)
-        channel_axis = "".join(axis for axis in self.axes if axis not in "YXS").find("C")
-        self.pages = [
-            Page(
-                height,
-                width,
-                self._pixels.dtype.newbyteorder("="),
-                RGB if samples >= 3 else GREY,
-                *((place[channel_axis], stack[channel_axis]) if channel_axis >= 0 else (0, 1)),
-            )
-            for place in np.ndindex(*stack)
-        ]
 
-    def _by_page(self, pixels: np.ndarray) -> np.ndarray:
-        """A view with the stacking axes first, then Y, X and S."""
-        axes = self.axes
-        if "S" not in axes:
-            pixels, axes = pixels[..., None], axes + "S"
-        return np.moveaxis(pixels, [axes.index(axis) for axis in "YXS"], [-3, -2, -1])
+def open_array(array: Any, axes: str | None = None, name: str = "the array") -> Image:
+    if isinstance(array, str | os.PathLike):
+        raise UserError(f"{array} is a path, and an array is needed. Open it with read_image.")
+    array = np.asanyarray(array)
+    if array.dtype.kind not in "uif":
+        raise UserError(f"Cannot denoise {name}: its type is {array.dtype}. Use integers or floats.")
+    axes = axes_of(array, axes)
+    pixels = _stack_first(array, axes)
+    stack_axes = "".join(axis for at, axis in enumerate(axes) if at not in map(axes.find, "YXS"))
+    own_axes, own_shape = plane_axes(*pixels.shape[-3:])
 
-    def read_page(self, index: int) -> np.ndarray:
-        return self._pixels[np.unravel_index(index, self._stack)]
+    @cache
+    def digest() -> str:
+        hashed = hashlib.sha256()
+        for position in np.ndindex(*pixels.shape[:-3]):
+            hashed.update(pixels[position].tobytes())
+        return hashed.hexdigest()
 
-    def assemble(self, pages: PageSource) -> np.ndarray:
-        """An array like the given one, with each page's pixels taken from `pages`."""
-        result = np.empty(self._given.shape, self._given.dtype)
-        by_page = self._by_page(result)
-        for index in range(math.prod(self._stack)):
-            by_page[np.unravel_index(index, self._stack)] = pages(index)
-        return labelled(result, self._given.axes, self._given.origin) if isinstance(self._given, Image) else result
+    return Image(
+        name,
+        stack_axes + own_axes,
+        pixels.shape[:-3] + own_shape,
+        pixels.dtype.newbyteorder("="),
+        colour_samples(pixels.shape[-1]),
+        pixels.__getitem__,
+        digest,
+        array.calibration if isinstance(array, ImageArray) else Calibration(),
+    )
 
-    def digest(self) -> str:
-        return self._digest
 
-    @cached_property
-    def _digest(self) -> str:
-        digest = hashlib.sha256()
-        for index in range(len(self.pages)):
-            digest.update(self.read_page(index).tobytes())
-        return digest.hexdigest()
+def array_like(array: Any, axes: str | None, image: Image, pixels: PixelSource) -> np.ndarray:
+    """An array with the layout and labels of the one that was opened as `image`, and new pixels."""
+    array = np.asanyarray(array)
+    result = np.empty(array.shape, array.dtype)
+    view = _stack_first(result, axes_of(array, axes))
+    for position in image.positions():
+        view[position] = pixels(image, position)
+    return labelled(result, array.axes, array.calibration, array.origin) if isinstance(array, ImageArray) else result

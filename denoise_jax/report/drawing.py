@@ -1,4 +1,4 @@
-"""Drawing pictures in the report's figures."""
+"""Drawing planes in the report's figures."""
 
 import math
 
@@ -15,26 +15,24 @@ def new_figure(rows: int, columns: int, aspect: float = 1.0) -> tuple[Figure, np
     return figure, np.asarray(figure.subplots(rows, columns, squeeze=False))
 
 
-def shades(picture: np.ndarray, black: float, white: float) -> np.ndarray:
+def shades(plane: np.ndarray, black: float, white: float) -> np.ndarray:
     """RGB from 0 to 1."""
-    return np.broadcast_to(
-        np.nan_to_num((picture - black) / ((white - black) or 1)).clip(0, 1), (*picture.shape[:2], 3)
-    )
+    return np.broadcast_to(np.nan_to_num((plane - black) / ((white - black) or 1)).clip(0, 1), (*plane.shape[:2], 3))
 
 
-def show(axes: Axes, picture: np.ndarray, black: float, white: float, title: str) -> None:
-    axes.imshow(shades(picture, black, white), interpolation="nearest")
+def show(axes: Axes, plane: np.ndarray, black: float, white: float, title: str) -> None:
+    axes.imshow(shades(plane, black, white), interpolation="nearest")
     axes.set_title(title, parse_math=False)
     axes.set_axis_off()
 
 
-def display_range(picture: np.ndarray) -> tuple[float, float]:
-    black, white = np.percentile(picture, [0.2, 99.8])
+def display_range(plane: np.ndarray) -> tuple[float, float]:
+    black, white = np.percentile(plane, [0.2, 99.8])
     return float(black), float(white)
 
 
 def centre(pixels: np.ndarray, size: int = 256) -> np.ndarray:
-    """The middle of a picture, small enough that single pixels can be seen."""
+    """The middle of a plane, small enough that single pixels can be seen."""
     y, x = (max(0, (side - size) // 2) for side in pixels.shape[:2])
     return pixels[y : y + size, x : x + size]
 

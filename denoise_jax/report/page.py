@@ -12,22 +12,27 @@ from matplotlib.figure import Figure
 
 from denoise_jax.atomic import write_text
 from denoise_jax.feed.dataset import Dataset
-from denoise_jax.plan import Section
-from denoise_jax.predictor import Model
+from denoise_jax.methods.export import Export
+from denoise_jax.methods.plan import Section
 from denoise_jax.report.drawing import new_figure, show
 from denoise_jax.report.preview import preview
-from denoise_jax.run_folder import Run
+from denoise_jax.store.display import Overview
+from denoise_jax.store.runs import Run
 
-SHOWN_PICTURES = 4
+SHOWN_EXAMPLES = 4
 CURVE_COLUMNS = 4
 
 
-def write_report(run: Run, model: Model, data: Dataset, method_sections: Sequence[Section]) -> None:
+def write_report(run: Run, export: Export, data: Dataset | None, method_sections: Sequence[Section]) -> None:
     curves = _curves(run.metrics())
     environment = jinja2.Environment(loader=jinja2.PackageLoader("denoise_jax.report", "."), autoescape=True)
     environment.filters["png"] = _as_base64_png
+    name, summary = run.path.resolve().name, run.summary()
     page = environment.get_template("page.html").render(
-        name=run.path.resolve().name, run=run.summary(), sections=[*_results(model, data), *method_sections, curves]
+        name=name,
+        overview=Overview.of(name, summary),
+        config=summary["config"],
+        sections=[*(_results(export, data) if data else ()), *method_sections, curves],
     )
     write_text(run.report, page)
 
@@ -38,15 +43,15 @@ def _as_base64_png(figure: Figure) -> str:
     return base64.b64encode(buffer.getvalue()).decode("ascii")
 
 
-def _results(model: Model, data: Dataset) -> list[Section]:
+def _results(export: Export, data: Dataset) -> list[Section]:
     sections = []
-    for picture in data.showcase(SHOWN_PICTURES):
+    for loaded in data.showcase(SHOWN_EXAMPLES):
         figure, (row,) = new_figure(1, 3, aspect=1.07)
-        for axes, (title, panel) in zip(row, preview(model, data, picture).items(), strict=True):
+        for axes, (title, panel) in zip(row, preview(export, data, loaded).items(), strict=True):
             show(axes, panel, 0, 1, title)
-        caption = "The middle of the picture. The residual is what was removed: it should show noise, not outlines."
-        channel = f", channel {picture.conversion.index + 1}" if len(data.scaling.channels) > 1 else ""
-        sections.append(Section(Path(picture.name).name + channel, caption, figure))
+        caption = "The middle of the image. The residual is what was removed: it should show noise, not outlines."
+        channel = f", channel {loaded.conversion.index + 1}" if len(data.scaling.channels) > 1 else ""
+        sections.append(Section(Path(loaded.name).name + channel, caption, figure))
     return sections
 
 

@@ -1,18 +1,18 @@
-"""What a model does to the middle of a training picture."""
+"""What a model does to the middle of a training example."""
 
 import numpy as np
 
-from denoise_jax.feed.dataset import Dataset, Picture
-from denoise_jax.predictor import Model
+from denoise_jax.feed.dataset import Dataset, LoadedExample
+from denoise_jax.inference.planes import denoise_plane
+from denoise_jax.methods.export import Export
 from denoise_jax.report.drawing import centre, display_range, shades
 
 
-def preview(model: Model, data: Dataset, picture: Picture) -> dict[str, np.ndarray]:
+def preview(export: Export, data: Dataset, loaded: LoadedExample) -> dict[str, np.ndarray]:
     """Before, after and residual, by title, as RGB from 0 to 1."""
-    noisy = centre(data.noisy_pixels(picture.example, picture.pixels))
-    result = np.empty(noisy.shape, np.float64 if noisy.dtype.kind == "f" else noisy.dtype)
-    model.denoise_plane(noisy, picture.conversion, result)
-    before, after = picture.conversion.to_model(noisy), picture.conversion.to_model(result)
+    noisy = centre(data.noisy_pixels(loaded.index, loaded.pixels))
+    result = denoise_plane(export, loaded.conversion, noisy)
+    before, after = loaded.conversion.to_model(noisy), loaded.conversion.to_model(result)
     black, white = display_range((before + after) / 2)
     spread = 3 * float((before - after).std())
     return {

@@ -1,4 +1,4 @@
-"""Scalars and pictures for TensorBoard, with one of its "runs" for each stage."""
+"""Scalars and previews for TensorBoard, with one of its "runs" for each stage."""
 
 from pathlib import Path
 
@@ -6,12 +6,12 @@ import numpy as np
 from tensorboardX import SummaryWriter
 
 from denoise_jax.feed.dataset import Dataset
-from denoise_jax.predictor import Model
+from denoise_jax.methods.export import Export
 from denoise_jax.report.preview import preview
 
 
 class Board:
-    def __init__(self, folder: Path, data: Dataset) -> None:
+    def __init__(self, folder: Path, data: Dataset | None) -> None:
         self._folder, self._data = folder, data
         self._writer: SummaryWriter | None = None
 
@@ -26,11 +26,16 @@ class Board:
         for name, value in scalars.items():
             self._writer.add_scalar(name, value, step)
 
-    def add_pictures(self, step: int, model: Model) -> None:
+    def add_previews(self, step: int, export: Export) -> None:
         assert self._writer
-        for number, picture in enumerate(self._data.showcase(1), 1):
-            panels = np.concatenate(list(preview(model, self._data, picture).values()), axis=1)
+        if self._data is None:
+            return
+        for number, loaded in enumerate(self._data.showcase(1), 1):
+            panels = np.concatenate(list(preview(export, self._data, loaded).values()), axis=1)
             self._writer.add_image(f"before_after_residual/{number}", panels, step, dataformats="HWC")
+
+    def flush(self) -> None:
+        assert self._writer
         self._writer.flush()
 
     def close(self) -> None:

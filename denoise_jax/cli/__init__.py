@@ -1,0 +1,1 @@
+"""The `denoise-jax` command: flags, verbs, progress bars and signals."""

@@ -1,0 +1,1 @@
+"""Scores against clean references, and benchmark submissions."""

@@ -1,0 +1,41 @@
+"""Scoring a model against clean references."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from denoise_jax.errors import UserError
+from denoise_jax.evaluation.metrics import PROTOCOL, score
+from denoise_jax.feed.sources import Pair
+from denoise_jax.images.image import Image, PixelSource, planes_of
+from denoise_jax.inference.model import Model
+
+SCORES = ("psnr", "ssim", "input_psnr", "input_ssim")
+
+
+def evaluate(model: Model, pairs: Sequence[Pair]) -> dict[str, Any]:
+    """One row per plane, and the means."""
+    rows: list[dict[str, Any]] = []
+    with model.denoising([image for noisy, _ in pairs for image in noisy]) as denoised:
+        for noisy, clean in pairs:
+            references = planes_of(clean)
+            for number, (name, before, after) in enumerate(_before_and_after(noisy, denoised)):
+                reference = references[number].read()
+                scores = dict(zip(SCORES, (*score(after, reference), *score(before, reference)), strict=True))
+                rows.append({"name": name if len(references) == 1 else f"{name}[{number}]", **scores})
+    if not rows:
+        raise UserError("There is nothing to evaluate. Give at least one pair of grey or RGB images.")
+    measured = {key: [row[key] for row in rows if row[key] is not None] for key in SCORES}
+    means = {key: fmean(values) if values else None for key, values in measured.items()}
+    return {**means, "images": rows, "protocol": PROTOCOL}
+
+
+def _before_and_after(images: Sequence[Image], denoised: PixelSource) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """For each plane, with its name."""
+    for image in images:
+        for position in image.positions():
+            before, after = image.read(position), denoised(image, position)
+            for samples in image.plane_samples:
+                yield image.name, before[..., samples], after[..., samples]

@@ -1,0 +1,100 @@
+"""What the formats have in common."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from denoise_jax.errors import UserError
+from denoise_jax.images.image import Calibration, Image, PixelSource, Position, Spacing, colour_samples, plane_axes
+
+MAX_PLANE_PIXELS = 2**30
+MAX_PLANE_BYTES = 2**33
+MAX_PLANES = 10_000_000
+
+
+class ImageFile(ABC):
+    """An opened file. Opening one reads its headers alone."""
+
+    images: list[Image]
+    result_suffixes: tuple[str, ...]  # Extensions of the format that `write` writes; the first is the usual one.
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.digest = cache(partial(digest_file, path))
+
+    @abstractmethod
+    def write(self, destination: Path, pixels: PixelSource) -> None:
+        """Write a file with this one's layout and metadata, and new pixels."""
+
+    def _single_image(
+        self,
+        shape: tuple[int, int, int],
+        dtype: str,
+        read: Callable[[Position], np.ndarray],
+        dots_per_inch: tuple[float, float] | None,
+    ) -> Image:
+        """For formats that hold one height x width x samples array."""
+        dots = zip("XY", dots_per_inch or (), strict=False)
+        calibration = Calibration({axis: Spacing(1 / float(count), "inch") for axis, count in dots if count > 0})
+        samples = colour_samples(shape[2])
+        return Image(str(self.path), *plane_axes(*shape), np.dtype(dtype), samples, read, self.digest, calibration)
+
+
+@dataclass(frozen=True)
+class Format:
+    """A row of the table of formats."""
+
+    name: str
+    suffixes: tuple[str, ...]  # By which a folder's images are found.
+    signatures: tuple[bytes, ...]  # How its files begin. A file is read as what it is, whatever it is called.
+    open: Callable[[Path], ImageFile]
+    # Saves an array, given its axes, where there is no file to take metadata from. None if the format is only read.
+    save: Callable[[Path, np.ndarray, str], None] | None = None
+
+
+def digest_file(path: Path) -> str:
+    """Hash a file: all of it up to 64 MiB, and 64 evenly spread mebibytes of a larger one."""
+    size = path.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    with path.open("rb") as file:
+        for offset in range(0, size, max(2**20, size // 64)):
+            file.seek(offset)
+            digest.update(file.read(2**20))
+    return digest.hexdigest()
+
+
+def check_size(path: Path, height: int, width: int, bytes_per_pixel: int, planes: int = 1) -> None:
+    if height * width > MAX_PLANE_PIXELS or height * width * bytes_per_pixel > MAX_PLANE_BYTES or planes > MAX_PLANES:
+        raise UserError(
+            f"{path} declares {planes:,} plane(s) of {width:,} x {height:,} pixels, above the limit of "
+            f"{MAX_PLANE_PIXELS:,} pixels and {MAX_PLANE_BYTES // 2**30} GiB a plane and {MAX_PLANES:,} planes a file. "
+            "If the header is right, split the image."
+        )
+
+
+@contextmanager
+def decoding(path: Path) -> Iterator[None]:
+    """Name the file in whatever a codec raises: damaged data surfaces as almost any exception type."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"{path} cannot be read ({error}). Restore the file or move it out of the folder.") from error
+
+
+def is_lookup_table(palette: np.ndarray) -> bool:
+    """Whether an N x 3 palette (0-255) colours an intensity, as opposed to listing a picture's colours in any order.
+
+    In a lookup table neighbouring entries are alike, or every colour moves in one direction.
+    """
+    used = np.flatnonzero(palette.any(axis=1))  # Writers pad short palettes with black.
+    steps = np.diff(palette[: used[-1] + 1 if used.size else 1].astype(int), axis=0)
+    monotonic = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)).all()
+    return bool(monotonic or np.percentile(np.abs(steps).sum(axis=1), 80) <= 16)

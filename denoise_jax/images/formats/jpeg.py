@@ -1,0 +1,48 @@
+"""JPEG files, read upright and written as PNG so that they are not compressed lossily twice."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, JpegImagePlugin
+
+from denoise_jax.images.formats.base import Format, ImageFile, check_size, decoding
+from denoise_jax.images.image import PixelSource, Position
+
+QUARTER_TURNS = (5, 6, 7, 8)  # The EXIF orientations that swap height and width.
+
+
+class JpegFile(ImageFile):
+    result_suffixes = (".png",)
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        with JpegImagePlugin.JpegImageFile(path) as image:
+            self._order = -1 if image.getexif().get(ExifTags.Base.Orientation) in QUARTER_TURNS else 1
+            width, height = image.size[:: self._order]
+            check_size(path, height, width, 4)
+            self._mode = "L" if image.mode == "L" else "RGB"
+            dpi = image.info.get("dpi")
+        self._dots_per_inch = dpi and dpi[:: self._order]
+        shape = (height, width, len(self._mode))
+        self.images = [self._single_image(shape, "uint8", self._read, self._dots_per_inch)]
+
+    def _read(self, position: Position) -> np.ndarray:
+        with decoding(self.path), JpegImagePlugin.JpegImageFile(self.path) as image:
+            return np.atleast_3d(np.asarray(ImageOps.exif_transpose(image).convert(self._mode)))
+
+    def write(self, destination: Path, pixels: PixelSource) -> None:
+        result = pixels(self.images[0], ())
+        with JpegImagePlugin.JpegImageFile(self.path) as source:
+            exif = source.getexif()
+            exif.pop(ExifTags.Base.Orientation, None)
+            Image.fromarray(result[..., 0] if self._mode == "L" else result).save(
+                destination,
+                "PNG",
+                exif=exif or None,
+                dpi=self._dots_per_inch,
+                # A CMYK profile does not describe the converted pixels.
+                icc_profile=source.info.get("icc_profile") if source.mode == self._mode else None,
+            )
+
+
+FORMAT = Format("JPEG", (".jpg", ".jpeg"), (b"\xff\xd8\xff",), JpegFile)

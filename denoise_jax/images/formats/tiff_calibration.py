@@ -1,0 +1,53 @@
+"""A TIFF's calibration, from OME's XML, ImageJ's description or the baseline tags.
+
+Writers get these wrong often, and the pixels do not depend on them, so a value that makes no sense is left out.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+from xml.etree import ElementTree
+
+import tifffile
+
+from denoise_jax.images.image import Calibration, Spacing
+
+RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}
+
+
+def ome_calibrations(tiff: tifffile.TiffFile) -> list[Calibration]:
+    """One for each image of an OME-TIFF, and none for another TIFF."""
+    if not tiff.is_ome:
+        return []
+    calibrations = []
+    for pixels in ElementTree.fromstring(tiff.ome_metadata or "").iterfind(".//{*}Pixels"):
+        fields = {axis: (f"PhysicalSize{axis}", "µm") for axis in "XYZ"} | {"T": ("TimeIncrement", "s")}
+        steps = {axis: (pixels.get(key), pixels.get(f"{key}Unit", unit)) for axis, (key, unit) in fields.items()}
+        names = tuple(channel.get("Name", "") for channel in pixels.iterfind("{*}Channel"))
+        calibrations.append(Calibration(_sensible(steps), names if any(names) else ()))
+    return calibrations
+
+
+def tag_calibration(tiff: tifffile.TiffFile, header: tifffile.TiffPage) -> Calibration:
+    imagej = tiff.imagej_metadata or {}
+    unit = imagej.get("unit") or RESOLUTION_UNITS.get(header.resolutionunit)
+    steps = {
+        "Z": (imagej.get("spacing"), imagej.get("zunit", unit)),
+        "T": (imagej.get("finterval"), imagej.get("tunit", "s")),
+    }
+    for axis, code in (("X", 282), ("Y", 283)):
+        match header.tags.valueof(code):
+            case (pixels, length) if pixels:
+                steps[axis] = (length / pixels, unit)
+    return Calibration(_sensible(steps))
+
+
+def _sensible(steps: Mapping[str, tuple[Any, Any]]) -> dict[str, Spacing]:
+    spacing = {}
+    for axis, (size, unit) in steps.items():
+        try:
+            if unit and 0 < float(size) < math.inf:
+                spacing[axis] = Spacing(float(size), str(unit).replace("\\u00B5", "µ"))  # ImageJ's escape.
+        except (TypeError, ValueError):
+            continue
+    return spacing

@@ -1,0 +1,221 @@
+"""The map from stored pixel values to model units, the range a network works in."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import ndimage
+
+from denoise_jax.images.image import Channel
+from denoise_jax.images.pixels import blocks, fill_missing, full_scale, to_unit
+
+Spread = tuple[float, float, float]  # Lowest, median and highest among the training images.
+
+MEASURED_BLOCKS = 2**16
+NOISE_BLOCK = 16
+# An input is rescaled when that brings its noise and contrast, together, this much closer (in log units) to training.
+RESCALE_EVIDENCE = 1.2
+UNLIKE_FACTOR = 1.5
+UNLIKE = "the noise is unlike the model's ({}), so the result may be poor. Training on these images would do better."
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A plane's range and noise on the unit scale. Noise is 0 where there is too little picture to measure it."""
+
+    dark: float
+    bright: float
+    noise: float
+    graininess: float  # Noise at twice the pixel size over noise at the pixel size: 1 when white.
+
+
+def measure(pixels: np.ndarray) -> Profile:
+    """Profile one plane, blind to hot pixels, missing values and constant areas."""
+    return Profile(*_intensity_range(pixels), *_noise(pixels))
+
+
+def _sampled_blocks(pixels: np.ndarray, side: int, most: int) -> np.ndarray:
+    stride = max(side, math.ceil(math.sqrt(pixels.shape[0] * pixels.shape[1] / most)))
+    return to_unit(blocks(pixels, side, stride))
+
+
+def _intensity_range(pixels: np.ndarray) -> tuple[float, float]:
+    cells = _sampled_blocks(pixels, min(3, *pixels.shape[:2]), MEASURED_BLOCKS)
+    cells = np.sort(cells.reshape(*cells.shape[:2], -1, cells.shape[-1]), axis=2)
+    finite = np.isfinite(cells).all(axis=(2, 3))
+    # A cell beside a constant one may straddle its edge.
+    varied = finite & ~ndimage.maximum_filter((cells[:, :, 0] == cells[:, :, -1]).all(axis=-1), 3)
+    medians = cells[:, :, cells.shape[2] // 2][varied if varied.mean() > 0.02 else finite]
+    dark, bright = np.percentile(medians, [0.01, 99.99]) if medians.size else (0, 0)
+    return float(dark), float(bright)
+
+
+def _noise(pixels: np.ndarray) -> tuple[float, float]:
+    if min(pixels.shape[:2]) < NOISE_BLOCK:
+        return 0.0, 0.0
+    cells = _sampled_blocks(pixels, NOISE_BLOCK, 1024).reshape(-1, NOISE_BLOCK, NOISE_BLOCK, pixels.shape[-1])
+    cells = cells[np.isfinite(cells).all(axis=(1, 2, 3))]
+    energies = []
+    for _ in range(2):
+        a, b, c, d = (cells[:, y::2, x::2] for y in (0, 1) for x in (0, 1))
+        energies.append((((a - d) ** 2 + (b - c) ** 2) / 4).mean(axis=(1, 2, 3)))
+        cells = (a + b + c + d) / 2
+    fine, coarse = (energy[energies[0] > 0] for energy in energies)
+    if not fine.size:
+        return 0.0, 0.0
+    # The quietest blocks are the ones with the least picture in them.
+    return math.sqrt(np.percentile(fine, 25)), math.sqrt(np.percentile(coarse / fine, 25))
+
+
+def merge(profiles: Sequence[Profile]) -> Profile:
+    """The profile of a stack, from those of a few of its planes."""
+    measured = [p for p in profiles if p.noise] or profiles
+    return Profile(
+        min(p.dark for p in measured),
+        max(p.bright for p in measured),
+        float(np.median([p.noise for p in measured])),
+        float(np.median([p.graininess for p in measured])),
+    )
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """How one image's channel enters the network: (unit value - offset) / span, as the model's channel `index`."""
+
+    index: int
+    offset: float
+    span: float
+    colours: int
+    remarks: tuple[str, ...] = ()
+
+    def to_model(self, pixels: np.ndarray) -> np.ndarray:
+        return fill_missing(((to_unit(pixels[..., : self.colours]) - self.offset) / self.span).astype(np.float32))
+
+    def stored_span(self, dtype: np.dtype) -> float:
+        """How many stored values one model unit is."""
+        return self.span * full_scale(dtype)
+
+
+@dataclass(frozen=True)
+class Scaling(ABC):
+    """How a model brings images into model units. It is stored with the model as its fields and its `kind`."""
+
+    kind: ClassVar[str]
+    colours: int  # 1 or 3.
+
+    @abstractmethod
+    def conversion(self, channel: Channel, planes: Iterable[np.ndarray], has_noise: bool = True) -> Conversion:
+        """For one channel of an image, given a few of its planes in their stored type."""
+
+    def __str__(self) -> str:
+        return "RGB" if self.colours == 3 else "grey"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": self.kind, **asdict(self)}
+
+    @classmethod
+    def from_fields(cls, **stored: Any) -> Self:
+        return cls(**stored)
+
+
+@dataclass(frozen=True)
+class ChannelScale:
+    channel: Channel
+    offset: float
+    span: float
+    contrast: Spread
+    noise: Spread
+    graininess: Spread
+
+    def mismatch(self, profile: Profile, gain: float) -> float:
+        """How far, in log units, an image multiplied by `gain` lies outside the training images."""
+        noise, contrast = gain * profile.noise, gain * (profile.bright - profile.dark)
+        # Too little contrast says less than too much: the field may just be empty.
+        contrast_weight = 0.5 if contrast < self.contrast[0] and noise else 1.0
+        off_centre = _log_distance(noise, self.noise[1], self.noise[1])
+        return (
+            _log_distance(noise, self.noise[0], self.noise[2])
+            + contrast_weight * _log_distance(contrast, self.contrast[0], self.contrast[2])
+            + 0.1 * off_centre
+            + 0.05 * _log_distance(contrast, self.contrast[1], self.contrast[1])
+        )
+
+
+def _log_distance(value: float, lowest: float, highest: float) -> float:
+    return max(0.0, math.log(lowest / value), math.log(value / highest)) if value > 0 and lowest > 0 else 0.0
+
+
+def _spread(values: Sequence[float]) -> Spread:
+    lowest, median, highest = np.percentile([value for value in values if value > 0] or [0], [0, 50, 100])
+    return float(lowest), float(median), float(highest)
+
+
+@dataclass(frozen=True)
+class LearnedScaling(Scaling):
+    """The training images' scale: one for each fluorescence channel, or a single one for grey or RGB."""
+
+    kind = "learned"
+    channels: tuple[ChannelScale, ...]
+
+    @classmethod
+    def learn(cls, colours: int, profiles: Mapping[Channel, Sequence[Profile]]) -> Self:
+        scales = []
+        for channel, seen in sorted(profiles.items()):
+            whole = merge(seen)
+            span = max(whole.bright - whole.dark, whole.noise) or 1.0
+            spreads = (
+                _spread(values)
+                for values in zip(*((p.bright - p.dark, p.noise, p.graininess) for p in seen), strict=True)
+            )
+            scales.append(ChannelScale(channel, whole.dark, span, *spreads))
+        return cls(colours, tuple(scales))
+
+    @classmethod
+    def from_fields(cls, **stored: Any) -> Self:
+        scales = []
+        for scale in stored["channels"]:
+            spreads = (tuple(scale[name]) for name in ("contrast", "noise", "graininess"))
+            scales.append(ChannelScale(Channel(*scale["channel"]), scale["offset"], scale["span"], *spreads))
+        return cls(stored["colours"], tuple(scales))
+
+    def __str__(self) -> str:
+        return "RGB" if self.colours == 3 else f"{len(self.channels)} grey channel(s)"
+
+    def conversion(self, channel: Channel, planes: Iterable[np.ndarray], has_noise: bool = True) -> Conversion:
+        profile = merge([measure(plane) for plane in planes])
+        # Without noise, its contrast alone says which intensity scale an image is on.
+        return self.fit(channel, profile if has_noise else replace(profile, noise=0.0))
+
+    def as_trained(self, channel: Channel) -> Conversion | None:
+        for index, scale in enumerate(self.channels):
+            if scale.channel == channel:
+                return Conversion(index, scale.offset, scale.span, self.colours)
+        return None
+
+    def fit(self, channel: Channel, profile: Profile) -> Conversion:
+        """The conversion for an image that may be on another intensity scale, or of a channel not trained on."""
+        known = self.as_trained(channel)
+        indices = [known.index] if known else range(len(self.channels))
+        # Bit depths and number types differ by powers of two, near enough.
+        _, index, gain = min(
+            (self.channels[index].mismatch(profile, 2.0**power) + (RESCALE_EVIDENCE if power else 0), index, 2.0**power)
+            for index in indices
+            for power in range(-64, 65)
+        )
+        scale = self.channels[index]
+        offset, span = scale.offset / gain, scale.span / gain
+        remarks = [] if gain == 1 else ["on another intensity scale than the model's, so rescaled for it and back."]
+        if not -0.5 < (profile.dark - offset) / span < 1.5:  # Another camera offset.
+            offset = profile.dark
+        noise, tolerance = gain * profile.noise, math.log(UNLIKE_FACTOR)
+        if _log_distance(noise, scale.noise[0], scale.noise[2]) > tolerance:
+            remarks.append(UNLIKE.format("stronger" if noise > scale.noise[1] else "weaker"))
+        elif _log_distance(profile.graininess, scale.graininess[0], scale.graininess[2]) > tolerance:
+            remarks.append(UNLIKE.format("coarser" if profile.graininess > scale.graininess[1] else "finer"))
+        return Conversion(index, offset, span, self.colours, tuple(remarks))
+
+
+SCALINGS: dict[str, type[Scaling]] = {scaling.kind: scaling for scaling in (LearnedScaling,)}

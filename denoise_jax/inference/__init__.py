@@ -1,0 +1,1 @@
+"""Applying a trained model to planes, arrays and folders."""

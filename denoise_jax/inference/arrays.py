@@ -1,0 +1,22 @@
+"""Denoising arrays in memory."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from denoise_jax.feed.sources import Source
+from denoise_jax.images.arrays import open_array
+from denoise_jax.inference.model import Model
+
+
+@dataclass(frozen=True)
+class ArrayJob:
+    noisy: Any  # An array, or a list of them.
+    axes: str | None = None
+    location = ""
+
+    def source(self, memory_mb: int) -> Source:
+        arrays = self.noisy if isinstance(self.noisy, list | tuple) else [self.noisy]
+        return [(f"0:{at}", [open_array(array, self.axes, f"array {at}")]) for at, array in enumerate(arrays)]
+
+    def apply(self, model: Model) -> Any:
+        return model(self.noisy, self.axes)

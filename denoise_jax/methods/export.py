@@ -1,0 +1,55 @@
+"""What a stage leaves behind."""
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+import jax
+from flax import linen as nn
+
+from denoise_jax.images.scaling import Scaling
+from denoise_jax.nn.tiling import TilePolicy
+from denoise_jax.nn.types import Variables
+from denoise_jax.registry import NETWORKS
+
+# For a network that has no `tiles` attribute. It gives the untiled result if it sees at most 64 pixels each way.
+DEFAULT_TILES = TilePolicy(size=512, halo=64)
+
+
+@dataclass(frozen=True)
+class Export:
+    """A denoiser as names and arrays, with whatever else later stages or notebooks need."""
+
+    network_name: str  # In the registry of networks.
+    arguments: dict[str, Any]  # Of the network's constructor: numbers, strings and tuples of them.
+    tiles: TilePolicy
+    variables: Variables
+    extras: dict[str, Any] = field(default_factory=dict)  # Nested dicts of arrays.
+    settings: dict[str, Any] = field(default_factory=dict)  # What the method needs to make sense of them, as JSON.
+
+    @classmethod
+    def of(
+        cls, network: nn.Module, variables: Variables, extras: dict[str, Any] | None = None, **settings: Any
+    ) -> "Export":
+        """The network's `dtype` is left out: a stored model computes in float32, whatever trained it."""
+        names = [own.name for own in fields(network) if own.name not in ("name", "parent", "dtype")]
+        arguments = {name: getattr(network, name) for name in names}
+        tiles = getattr(network, "tiles", DEFAULT_TILES)
+        return cls(NETWORKS.name_of(type(network)), arguments, tiles, variables, extras or {}, settings)
+
+    @cached_property
+    def network(self) -> nn.Module:
+        return NETWORKS[self.network_name](**self.arguments)
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(leaf.size for leaf in jax.tree.leaves(self.variables["params"]))
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """All that a model folder holds."""
+
+    method: str
+    scaling: Scaling
+    export: Export

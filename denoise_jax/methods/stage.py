@@ -1,0 +1,36 @@
+"""The contract between a method and the training loop."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import jax
+
+from denoise_jax.images.scaling import Scaling
+from denoise_jax.methods.export import Export
+from denoise_jax.nn.types import Metrics
+
+# Both are pytrees of arrays, usually `flax.struct` dataclasses. Each array of a batch has a row for each example.
+State = TypeVar("State")
+StageBatch = TypeVar("StageBatch")
+
+Results = Mapping[str, Export]  # Of the stages so far, by name.
+Step = Callable[[Any, Any, jax.Array], tuple[Any, Metrics]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage(Generic[State, StageBatch]):
+    """One run of the loop. With 0 steps, it exports the state that `init` gives."""
+
+    name: str
+    steps: int
+    batch_size: int
+    batch_size_key: str  # Where the config sets it, for messages.
+    scaling: Scaling  # Stored with the stage's model.
+    init: Callable[[jax.Array, Results], State]
+    # This host's share of each batch from the given step on. A batch depends on the seed and its step alone.
+    batches: Callable[[int], Iterator[StageBatch]]
+    # Pure. It sees one device's share of a batch, with a random key for each example. Its metrics include "loss".
+    step: Callable[[State, StageBatch, jax.Array], tuple[State, Metrics]]
+    export: Callable[[State], Export]
+    is_previewed: bool = True  # Whether TensorBoard shows its model at work, which compiles that network once more.

@@ -1,0 +1,1 @@
+"""What networks and training steps are built from."""

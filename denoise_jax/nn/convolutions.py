@@ -1,0 +1,72 @@
+"""Flax convolutions whose gradients are arranged for CPUs, where some of XLA's own are several times too slow.
+
+Other devices get the stock convolution. The parameters are the same, and the results differ by rounding only.
+JAX cannot differentiate a custom gradient in forward mode.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+NHWC = ("NHWC", "HWIO", "NHWC")
+
+
+def _same(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=NHWC)
+
+
+def _kernel_gradient(x: jax.Array, kernel: jax.Array, cotangent: jax.Array) -> jax.Array:
+    """XLA vectorises this over the cotangent's channels only, so where they are fewer the two arrays change places."""
+    if kernel.shape[3] < kernel.shape[2]:
+        return _kernel_gradient(cotangent, kernel.mT, x)[::-1, ::-1].mT
+    return jax.linear_transpose(partial(_same, x), kernel)(cotangent)[0]
+
+
+def _same_gradients(inputs: tuple[jax.Array, jax.Array], cotangent: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x, kernel = inputs
+    return _same(cotangent, kernel[::-1, ::-1].mT), _kernel_gradient(x, kernel, cotangent)
+
+
+_same_on_cpu = jax.custom_vjp(_same)
+_same_on_cpu.defvjp(lambda x, kernel: (_same(x, kernel), (x, kernel)), _same_gradients)
+
+
+def _halving_as_product(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    n, height, width, channels = x.shape
+    pairs = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]).reshape(n, height // 2 + 1, 2, width // 2 + 1, 2 * channels)
+    rows = [pairs[:, y // 2 : y // 2 + height // 2, y % 2] for y in range(4)]
+    windows = jnp.concatenate([row[:, :, left : left + width // 2] for row in rows for left in (0, 1)], axis=-1)
+    product = windows.reshape(-1, 16 * channels) @ kernel.reshape(16 * channels, -1)
+    return product.reshape(n, height // 2, width // 2, -1)
+
+
+def _halving_gradients(inputs: tuple[jax.Array, jax.Array], cotangent: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The input's is the forward pass transposed. XLA's own first reverses and transposes the whole kernel."""
+    x, kernel = inputs
+    stock = partial(jax.lax.conv_general_dilated, x, window_strides=(2, 2), padding="SAME", dimension_numbers=NHWC)
+    (of_input,) = jax.linear_transpose(partial(_halving_as_product, kernel=kernel), x)(cotangent)
+    return of_input, jax.linear_transpose(stock, kernel)(cotangent)[0]
+
+
+_halving_on_cpu = jax.custom_vjp(_halving_as_product)
+_halving_on_cpu.defvjp(lambda x, kernel: (_halving_as_product(x, kernel), (x, kernel)), _halving_gradients)
+
+
+def _choose(on_cpu: Callable[..., jax.Array], x: jax.Array, kernel: jax.Array, *rest: Any, **options: Any) -> jax.Array:
+    if jax.default_backend() == "cpu":
+        return on_cpu(x, kernel)
+    return jax.lax.conv_general_dilated(x, kernel, *rest, **options)
+
+
+def conv(width: int, size: int = 3, **options: Any) -> nn.Conv:
+    """Keeps the image's size. `size` is odd."""
+    return nn.Conv(width, (size, size), conv_general_dilated=partial(_choose, _same_on_cpu), **options)
+
+
+def halving_conv(width: int, **options: Any) -> nn.Conv:
+    """4x4 with a stride of 2, for images of even sides."""
+    return nn.Conv(width, (4, 4), strides=2, conv_general_dilated=partial(_choose, _halving_on_cpu), **options)

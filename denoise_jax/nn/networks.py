@@ -1,0 +1,66 @@
+"""Building and calling a denoiser network.
+
+A denoiser is a linen module with `__call__(images, channel, train=False)`. It maps N x height x width x colours in
+model units to the same shape; `channel` is each image's index among the model's fluorescence channels.
+"""
+
+import ast
+from collections.abc import Callable
+from dataclasses import fields
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+from denoise_jax.errors import UserError
+from denoise_jax.nn.parallel import compute_dtype
+from denoise_jax.nn.types import BatchStats, Params, Variables
+from denoise_jax.registry import NETWORKS
+
+Result = TypeVar("Result")
+
+
+def build_network(call: str, precision: str) -> nn.Module:
+    """From a registered name, with arguments if wanted: "dncnn(depth=5, width=32)"."""
+    name, bracket, rest = call.partition("(")
+    kind = NETWORKS[name.strip()]
+    try:
+        parsed: Any = ast.parse(f"network({rest if bracket else ')'}", mode="eval").body
+        arguments = {keyword.arg: ast.literal_eval(keyword.value) for keyword in parsed.keywords}
+        network = kind(*map(ast.literal_eval, parsed.args), **arguments)
+    except (SyntaxError, AttributeError, ValueError, TypeError) as error:
+        raise UserError(f"Cannot build {call!r} ({error}). Write it as {name}(KEY=VALUE, ...).") from error
+    return with_precision(network, precision)
+
+
+def with_precision(network: nn.Module, precision: str) -> nn.Module:
+    """A network takes part in mixed precision by having a field `dtype`."""
+    has_dtype = any(own.name == "dtype" for own in fields(network))
+    return network.clone(dtype=compute_dtype(precision)) if has_dtype else network
+
+
+def jit_once(function: Callable[..., Result], *arguments: Any) -> Result:
+    """For initialisers, which run once, and on a CPU take five times as long to compile with optimisation."""
+    options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
+    return jax.jit(function, compiler_options=options)(*arguments)
+
+
+def init_network(network: nn.Module, key: jax.Array, side: int, colours: int) -> Variables:
+    return dict(jit_once(network.init, key, jnp.zeros((1, side, side, colours)), jnp.zeros(1, jnp.int32)))
+
+
+@partial(jax.jit, static_argnums=0)
+def apply_network(network: nn.Module, variables: Variables, images: jax.Array, channel: jax.Array) -> jax.Array:
+    """In evaluation mode. Equal networks, such as those of a run's rounds, share one compiled program."""
+    return jnp.asarray(network.apply(variables, images, channel))
+
+
+def apply_training(
+    network: nn.Module, params: Params, batch_stats: BatchStats, *inputs: jax.Array
+) -> tuple[jax.Array, BatchStats]:
+    """The output in training mode, and the updated batch stats."""
+    variables = {"params": params, "batch_stats": batch_stats}
+    output, updated = network.apply(variables, *inputs, train=True, mutable=["batch_stats"])
+    return output, updated.get("batch_stats", {})

@@ -1,0 +1,1 @@
+"""Run and model folders, their format versions and migrations."""

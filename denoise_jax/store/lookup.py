@@ -1,0 +1,48 @@
+"""From what a user gives as a model, to that model."""
+
+import logging
+import os
+from pathlib import Path
+
+from denoise_jax.errors import UserError
+from denoise_jax.methods.assessment import FAILED
+from denoise_jax.store.models import holds_model
+from denoise_jax.store.runs import Run
+
+log = logging.getLogger(__name__)
+
+
+def find_model(path: str | os.PathLike[str], stage: str | None = None) -> Path:
+    """The model folder that `--model`, `dj.load` and `init_from` mean by a run, a checkpoint or a model folder."""
+    folder = Path(path)
+    if stage is None and holds_model(folder):
+        return folder
+    if stage is None and (model := Run.model_of_checkpoint(folder)):
+        return model
+    return _model_of_run(Run(folder), stage)
+
+
+def _model_of_run(run: Run, stage: str | None) -> Path:
+    """The named stage's, else the kept or last one's.
+
+    A stage that is still training gives its newest checkpoint's, if it is named or no stage has finished.
+    """
+    models = {name: folder for name in run.stages if (folder := run.newest_model(name))}
+    if not models:
+        raise UserError(f"{run.path} has saved no model yet. Wait for it, or repeat its training command to resume it.")
+    if stage is not None and stage not in models:
+        raise UserError(f"{run.path} has no model of a stage {stage!r}. It has {', '.join(models)}.")
+    assessment = run.read_assessment()
+    finished = [name for name in models if models[name] == run.model(name)]
+    chosen = stage or (assessment.kept_stage if assessment else (finished or list(models))[-1])
+    if chosen not in models:
+        raise UserError(
+            f"{run.model(chosen)} is missing. Restore it, or repeat the training command to export it again."
+        )
+    if chosen not in finished:
+        log.warning("%s is not finished; using step %s of %s.", run.path, models[chosen].parent.name, chosen)
+    elif stage is None and run.stages[-1] not in finished:
+        log.warning("%s is not finished; using its stage %s.", run.path, chosen)
+    if stage is None and assessment and assessment.verdict == FAILED:
+        log.warning("%s failed its own check: %s", run.path, assessment.reason)
+    return models[chosen]

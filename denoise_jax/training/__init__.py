@@ -1,0 +1,1 @@
+"""Running a method's stages: the loop, its checkpoints, devices and hosts."""

@@ -1,0 +1,78 @@
+"""A whole run: from a config to a folder with models and a report."""
+
+import copy
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from denoise_jax import progress
+from denoise_jax.config import flatten, validate
+from denoise_jax.errors import UserError
+from denoise_jax.feed import sources
+from denoise_jax.feed.dataset import check_feeder
+from denoise_jax.methods.export import StoredModel
+from denoise_jax.methods.plan import Plan
+from denoise_jax.methods.stage import Results
+from denoise_jax.registry import METHODS
+from denoise_jax.report.page import write_report
+from denoise_jax.store import models
+from denoise_jax.store.checksum import checksum
+from denoise_jax.store.lookup import find_model
+from denoise_jax.store.runs import PATH_KEYS, Run, Settings
+from denoise_jax.training import devices, hosts
+from denoise_jax.training.journal import Journal
+from denoise_jax.training.loop import Loop
+
+
+def train(config: ConfigDict, workdir: Path, noisy: sources.Source | None = None) -> Run:
+    """Train, or resume. `noisy` are images already opened, which take the place of `data.noisy`."""
+    config, run = copy.deepcopy(config), Run(workdir)
+    validate(config)
+    devices.split_cpu()
+    method = METHODS[config.method]
+    settings = Settings(flatten(config), flatten(method.defaults()), method.recipe)
+    hosts.require_agreement({key: value for key, value in settings.config.items() if key not in PATH_KEYS})
+    hosts.on_lead(lambda: run.check_settings(settings))
+    check_feeder(config)
+    initial = _initial_model(config)
+    if noisy is None and config.data.noisy:
+        noisy = sources.open_source(config.data.noisy, "noisy")
+
+    plan = method.plan(config, noisy, initial)
+    for stage in plan.stages:
+        devices.count_for(stage, config.microbatches)
+    details = {
+        "stages": [{"name": stage.name, "steps": stage.steps} for stage in plan.stages],
+        "pictures": len(plan.previewed.examples) if plan.previewed else 0,
+        "devices": devices.describe(),
+        **plan.findings,
+    }
+    weights = models.named_arrays(initial.export) if initial else {}
+    fingerprint = checksum(weights, "".join(data.fingerprint for data in plan.datasets))
+    scalings = {stage.name: stage.scaling.to_json() for stage in plan.stages}
+    hosts.require_agreement({"data": fingerprint, "scaling": scalings, **details})
+    readings = [asdict(reading) for reading in plan.readings]
+    progress.check()
+    with progress.deferred() as cancel, ExitStack() as held:
+        hosts.on_lead(lambda: held.enter_context(run.start(settings, fingerprint, **details, readings=readings)))
+        with closing(Journal(run, config, plan.previewed)) as journal, devices.serial_lapack():
+            results = Loop(config, journal, cancel).run(plan.stages)
+        hosts.on_lead(lambda: _conclude(run, plan, results))
+    return run
+
+
+def _initial_model(config: ConfigDict) -> StoredModel | None:
+    packed = hosts.on_lead(lambda: models.read(find_model(config.init_from)) if config.init_from else None)
+    initial = models.unpack(packed) if packed else None
+    if initial and initial.method != config.method:
+        raise UserError(f"{config.init_from} holds a {initial.method} model. init_from needs a {config.method} one.")
+    return initial
+
+
+def _conclude(run: Run, plan: Plan, results: Results) -> None:
+    if plan.assess and not run.assessment():
+        run.save_assessment(plan.assess(results))
+    if not run.report.is_file():
+        write_report(run, models.load(find_model(run)).export, plan.previewed, plan.sections(results))

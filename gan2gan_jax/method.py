@@ -1,0 +1,13 @@
+"""GAN2GAN as the shared code sees it. The rest is imported on first use, so that a config loads without JAX."""
+
+from importlib import import_module
+
+from denoise_jax.methods.method import Method
+from gan2gan_jax import config
+
+METHOD = Method(
+    defaults=config.defaults,
+    validate=config.validate,
+    plan=lambda *given: import_module("gan2gan_jax.recipe").plan(*given),
+    sample_noise=lambda *given: import_module("gan2gan_jax.variants").sample_noise(*given),
+)

@@ -1,0 +1,1 @@
+"""The generators, critics and denoisers."""

@@ -1,0 +1,1 @@
+"""Step 1: smooth patches, and the noise model that is measured on them."""

@@ -1,0 +1,105 @@
+"""Step 1: finding the smooth patches of one channel's pictures."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from denoise_jax import progress
+from denoise_jax.errors import UserError
+from denoise_jax.feed.dataset import LoadedExample
+from denoise_jax.images.pixels import blocks, to_unit
+from gan2gan_jax.noise.rules import RULES, is_noisy_throughout, peakedness
+
+FEWEST_PATCHES = 8
+PREFERRED_FEWEST = 24
+FEWEST_CANDIDATES = 36
+MOST_CANDIDATES = 40_000
+CHUNK_SAMPLES = 2**22
+HOT_PIXEL = 8.0  # Standard deviations.
+
+
+class TooFewPatches(UserError):
+    """There is too little noise on flat ground to learn from."""
+
+
+def scan(example: LoadedExample, side: int, stride: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The corners, and the values in model units, of a picture's usable squares on a grid, a few rows at a time."""
+    pixels = example.pixels["noisy"][..., : example.conversion.colours]
+    if min(pixels.shape[:2]) < side:
+        return
+    grid = blocks(pixels, side, stride)
+    rows = max(1, CHUNK_SAMPLES // grid[0].size)
+    for top in range(0, len(grid), rows):
+        progress.check()
+        part = grid[top : top + rows]
+        values = (to_unit(part).reshape(-1, *part.shape[2:]) - example.conversion.offset) / example.conversion.span
+        corners = (np.indices(part.shape[:2]).reshape(2, -1).T + np.array([top, 0])) * stride
+        usable = is_noisy_throughout(values)
+        yield corners[usable], values[usable].astype(np.float32)
+
+
+def thinned_stride(examples: Sequence[LoadedExample], stride: int, most: int) -> int:
+    """The stride, widened if need be so that the search takes seconds however large the set is."""
+    samples = sum(p.pixels["noisy"][..., : p.conversion.colours].size for p in examples)
+    return max(stride, math.ceil(math.sqrt(samples / most)))
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Every square that could be a smooth patch, with its rule's score."""
+
+    examples: Sequence[LoadedExample]
+    side: int
+    image_indices: np.ndarray  # Indices into `examples`.
+    corners: np.ndarray
+    means: np.ndarray  # N x colours
+    scores: np.ndarray
+
+    def values(self, chosen: np.ndarray) -> np.ndarray:
+        cut = []
+        for image_index, (y, x) in zip(self.image_indices[chosen], self.corners[chosen], strict=True):
+            example = self.examples[image_index]
+            cut.append(example.conversion.to_model(example.pixels["noisy"][y : y + self.side, x : x + self.side]))
+        return np.stack(cut)
+
+
+def find_candidates(examples: Sequence[LoadedExample], rule: str, side: int, stride: int, most: int) -> Candidates:
+    stride = thinned_stride(examples, stride, max(MOST_CANDIDATES, most))
+    found = [
+        (np.full(len(corners), image_index), corners, values.mean(axis=(1, 2)), RULES[rule](values), peakedness(values))
+        for image_index, example in enumerate(progress.track(examples, "survey", "plane"))
+        for corners, values in scan(example, side, stride)
+        if len(corners)
+    ]
+    count = sum(len(image_indices) for image_indices, *_ in found)
+    if count < FEWEST_CANDIDATES:
+        needed = side + (math.isqrt(FEWEST_CANDIDATES) - 1) * stride
+        raise TooFewPatches(
+            f"Too few smooth patches to learn the noise from: {examples[0].name} and the other images hold {count} "
+            f"squares of {side}x{side} noisy pixels, and {FEWEST_CANDIDATES} are needed (about {needed}x{needed} "
+            "pixels that are not constant or saturated). Add images, or apply a trained model with --model."
+        )
+    image_indices, corners, means, scores, peaks = (np.concatenate(column) for column in zip(*found, strict=True))
+    # Where most patches have such peaks, they are the noise.
+    kept = peaks <= max(HOT_PIXEL, 1.5 * np.median(peaks))
+    return Candidates(examples, side, image_indices[kept], corners[kept], means[kept], scores[kept])
+
+
+def choose_threshold(scores: np.ndarray, share: float, wanted: int) -> float:
+    """No one lambda serves: noise that is spatially correlated scores ten times higher than white noise."""
+    count = min(wanted, max(PREFERRED_FEWEST, round(share * len(scores))), len(scores))
+    return float(np.partition(scores, count - 1)[count - 1])
+
+
+def select(candidates: Candidates, thresholds: float | np.ndarray, most: int) -> np.ndarray:
+    """The indices of the candidates that pass, smoothest first."""
+    passed = np.flatnonzero(candidates.scores <= thresholds)
+    if len(passed) < FEWEST_PATCHES:
+        enough = choose_threshold(candidates.scores, 0, PREFERRED_FEWEST)
+        raise TooFewPatches(
+            f"Too few smooth patches: {len(passed)} pass at patches.threshold={np.max(thresholds):g}, and "
+            f"{FEWEST_PATCHES} are needed. Raise it to {enough:.2g} or more, or set it to 0 to have it chosen."
+        )
+    return passed[np.argsort(candidates.scores[passed], kind="stable")][:most]
