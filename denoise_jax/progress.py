@@ -8,13 +8,13 @@ import signal
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
 
-@dataclass
+@dataclass(eq=False)
 class Task:
     """A piece of work that can be counted, such as a stage's steps or a folder's planes."""
 
@@ -51,46 +51,70 @@ class CancelToken:
 
     def __init__(self) -> None:
         self.signal_number = 0  # Above 0 once cancelled. Hosts exchange it, so that all exit with the same status.
-        self.is_deferred = False
 
     def cancel(self, signal_number: int = signal.SIGINT) -> None:
         self.signal_number = int(signal_number)
 
 
-_SILENT = Observer()
-_observer: ContextVar[Observer] = ContextVar("observer", default=_SILENT)
-_token: ContextVar[CancelToken | None] = ContextVar("token", default=None)
+@dataclass(frozen=True)
+class _Watch:
+    observer: Observer
+    token: CancelToken
+    is_deferred: bool = False
+    open_tasks: list[Task] = field(default_factory=list)
+
+    def end(self, task: Task) -> None:
+        if task in self.open_tasks:
+            self.open_tasks.remove(task)
+            self.observer.ended(task)
+
+
+_watch: ContextVar[_Watch | None] = ContextVar("watch", default=None)
+
+
+def _current() -> _Watch:
+    return _watch.get() or _Watch(Observer(), CancelToken())
+
+
+@contextmanager
+def _within(watch: _Watch) -> Iterator[None]:
+    before = _watch.set(watch)
+    try:
+        yield
+    finally:
+        _watch.reset(before)
+        # An exception in the body of a loop over `track` does not reach that generator.
+        for left_open in watch.open_tasks[::-1]:
+            watch.end(left_open)
 
 
 @contextmanager
 def watched(observer: Observer | None = None, cancel: CancelToken | None = None) -> Iterator[None]:
     """Whichever is None stays that of the enclosing `watched`."""
-    observer_before, token_before = _observer.set(observer or _observer.get()), _token.set(cancel or _token.get())
-    try:
+    outer = _current()
+    with _within(_Watch(observer or outer.observer, cancel or outer.token, outer.is_deferred)):
         check()
         yield
-    finally:
-        _observer.reset(observer_before)
-        _token.reset(token_before)
 
 
 def check() -> None:
     """Raise `Cancelled` if the work should stop here."""
-    token = _token.get()
-    if token and token.signal_number and not token.is_deferred:
-        raise Cancelled(token.signal_number)
+    watch = _current()
+    if watch.token.signal_number and not watch.is_deferred:
+        raise Cancelled(watch.token.signal_number)
 
 
 @contextmanager
 def deferred() -> Iterator[CancelToken]:
     """For work that saves before it stops: it reads the token itself, and `check` is put off until the end."""
-    token = _token.get() or CancelToken()
-    token.is_deferred = True
-    try:
-        yield token
-    finally:
-        token.is_deferred = False
+    watch = replace(_current(), is_deferred=True, open_tasks=[])
+    with _within(watch):
+        yield watch.token
     check()
+
+
+def is_deferred() -> bool:
+    return _current().is_deferred
 
 
 @dataclass(frozen=True)
@@ -108,12 +132,13 @@ class Counter:
 @contextmanager
 def task(name: str, total: int, unit: str, done: int = 0) -> Iterator[Counter]:
     check()
-    counter = Counter(Task(name, total, unit, done), _observer.get())
-    counter.observer.started(counter.task)
+    watch, own = _current(), Task(name, total, unit, done)
+    watch.open_tasks.append(own)
+    watch.observer.started(own)
     try:
-        yield counter
+        yield Counter(own, watch.observer)
     finally:
-        counter.observer.ended(counter.task)
+        watch.end(own)
 
 
 def track(items: Collection[Item], name: str, unit: str) -> Iterator[Item]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from denoise_jax.progress import CancelToken
+from denoise_jax.progress import CancelToken, is_deferred
 
 
 class Interrupted(KeyboardInterrupt):
@@ -25,7 +25,7 @@ def cancelled_by_signals() -> Iterator[CancelToken]:
     token = CancelToken()
 
     def stop(number: int, frame: FrameType | None) -> None:
-        if not token.is_deferred or (token.signal_number and number == signal.SIGINT):
+        if not is_deferred() or (token.signal_number and number == signal.SIGINT):
             raise Interrupted(number)
         token.cancel(number)
 
