@@ -10,7 +10,13 @@ from denoise_jax.atomic import atomic_path
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.images.arrays import ImageArray, axes_of, labelled
 from denoise_jax.images.formats.base import ImageFile, decoding
-from denoise_jax.images.formats.table import FORMATS, UNSUPPORTED_SUFFIXES, format_by_suffix, format_names
+from denoise_jax.images.formats.table import (
+    FORMATS,
+    UNSUPPORTED_SUFFIXES,
+    folder_format,
+    format_by_suffix,
+    format_names,
+)
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +24,11 @@ SIGNATURE_BYTES = 512
 
 
 def list_files(source: Path) -> list[Path]:
-    """The file `source`, or the files under that folder, in a fixed order and without hidden ones."""
-    if source.is_file():
+    """The file `source`, or the files under that folder, in a fixed order and without hidden ones.
+
+    A folder that is one image counts as a file.
+    """
+    if source.is_file() or folder_format(source):
         return [source]
     if not source.is_dir():
         raise UserError(f"{source} does not exist. Give the path of an image or of a folder of images.")
@@ -30,10 +39,13 @@ def list_files(source: Path) -> list[Path]:
     files, visited = [], set()
     for folder, subfolders, names in os.walk(source, followlinks=True, onerror=refuse):
         visited.add(Path(folder).resolve())
+        images = [name for name in subfolders if folder_format(Path(folder, name))]
         subfolders[:] = sorted(
-            name for name in subfolders if name[0] != "." and Path(folder, name).resolve() not in visited
+            name
+            for name in subfolders
+            if name[0] != "." and name not in images and Path(folder, name).resolve() not in visited
         )
-        files += [Path(folder, name) for name in names if name[0] != "."]
+        files += [Path(folder, name) for name in (*names, *images) if name[0] != "."]
     return sorted(files)
 
 
@@ -51,6 +63,8 @@ def find_images(source: Path) -> list[Path]:
 
 def open_file(path: Path) -> ImageFile:
     with decoding(path):
+        if known := folder_format(path):
+            return known.open(path)
         with path.open("rb") as file:
             start = file.read(SIGNATURE_BYTES)
         for known in FORMATS:
@@ -81,7 +95,7 @@ def write_image(path: str | os.PathLike[str], image: np.ndarray, axes: str | Non
     path, image = Path(path), np.asanyarray(image)
     axes = axes_of(image, axes)
     origin, series = getattr(image, "origin", None) or (None, 0)
-    if origin and not origin.is_file():
+    if origin and not origin.exists():
         log.warning("%s is gone, so %s is saved without its metadata.", origin, path)
         origin = None
     file, target = open_file(origin) if origin else None, format_by_suffix(path.suffix)

@@ -83,7 +83,8 @@ def _decoded(image: Image, is_kept: bool) -> Image:
 
 
 def _result_paths(source: Path, files: Sequence[ImageFile], output: Path) -> dict[Path, Path]:
-    if source.is_file() and format_by_suffix(output.suffix) and not output.is_dir():
+    is_single = files[0].path == source
+    if is_single and format_by_suffix(output.suffix) and not output.is_dir():
         if output.suffix.lower() not in files[0].result_suffixes:
             raise UserError(
                 f"The result of {source} is a {files[0].result_suffixes[0]} file. Name it so, or name a folder."
@@ -91,7 +92,7 @@ def _result_paths(source: Path, files: Sequence[ImageFile], output: Path) -> dic
         return {source: output}
 
     def usual(file: ImageFile) -> Path:
-        path = output / (file.path.name if source.is_file() else file.path.relative_to(source))
+        path = output / (file.path.name if is_single else file.path.relative_to(source))
         return path if path.suffix.lower() in file.result_suffixes else path.with_suffix(file.result_suffixes[0])
 
     def spelling(path: Path) -> str:

@@ -1,7 +1,6 @@
 """What the formats have in common."""
 
 import hashlib
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from denoise_jax.errors import UserError
+from denoise_jax.images.formats.ome import write_ome
 from denoise_jax.images.image import Calibration, Image, PixelSource, Position, Spacing, colour_samples, plane_axes
 
 MAX_PLANE_PIXELS = 2**30
@@ -18,19 +18,22 @@ MAX_PLANE_BYTES = 2**33
 MAX_PLANES = 10_000_000
 
 
-class ImageFile(ABC):
-    """An opened file. Opening one reads its headers alone."""
+class ImageFile:
+    """An opened file, or a folder that is one image. Opening it reads headers alone.
+
+    A format sets `images`. One that can be written with all of its own metadata also overrides `write`.
+    """
 
     images: list[Image]
-    result_suffixes: tuple[str, ...]  # Extensions of the format that `write` writes; the first is the usual one.
+    result_suffixes: tuple[str, ...] = (".tif", ".tiff")  # Of what `write` writes; the first is the usual one.
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.digest = cache(partial(digest_file, path))
 
-    @abstractmethod
     def write(self, destination: Path, pixels: PixelSource) -> None:
         """Write a file with this one's layout and metadata, and new pixels."""
+        write_ome(destination, self.images, pixels)
 
     def _single_image(
         self,
@@ -56,10 +59,14 @@ class Format:
     open: Callable[[Path], ImageFile]
     # Saves an array, given its axes, where there is no file to take metadata from. None if the format is only read.
     save: Callable[[Path, np.ndarray, str], None] | None = None
+    is_folder: bool = False  # Then it is known by its suffix alone.
 
 
 def digest_file(path: Path) -> str:
     """Hash a file: all of it up to 64 MiB, and 64 evenly spread mebibytes of a larger one."""
+    if path.is_dir():
+        members = (digest_file(member) for member in sorted(path.iterdir()))
+        return hashlib.sha256("".join(members).encode()).hexdigest()
     size = path.stat().st_size
     digest = hashlib.sha256(str(size).encode())
     with path.open("rb") as file:

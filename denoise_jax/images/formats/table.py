@@ -1,5 +1,7 @@
 """The formats that are read."""
 
+from pathlib import Path
+
 from denoise_jax.images.formats import jpeg, png, tiff
 from denoise_jax.images.formats.base import Format
 
@@ -13,6 +15,12 @@ UNSUPPORTED_SUFFIXES = (
 
 def format_by_suffix(suffix: str) -> Format | None:
     return next((known for known in FORMATS if suffix.lower() in known.suffixes), None)
+
+
+def folder_format(path: Path) -> Format | None:
+    """The format of a folder that is one image, and so is not searched for others."""
+    known = format_by_suffix(path.suffix)
+    return known if known and known.is_folder and path.is_dir() else None
 
 
 def format_names(conjunction: str) -> str:

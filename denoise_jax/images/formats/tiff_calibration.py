@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import tifffile
 
+from denoise_jax.images.formats.ome import SPACING_ATTRIBUTES
 from denoise_jax.images.image import Calibration, Spacing
 
 RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}
@@ -21,8 +22,10 @@ def ome_calibrations(tiff: tifffile.TiffFile) -> list[Calibration]:
         return []
     calibrations = []
     for pixels in ElementTree.fromstring(tiff.ome_metadata or "").iterfind(".//{*}Pixels"):
-        fields = {axis: (f"PhysicalSize{axis}", "µm") for axis in "XYZ"} | {"T": ("TimeIncrement", "s")}
-        steps = {axis: (pixels.get(key), pixels.get(f"{key}Unit", unit)) for axis, (key, unit) in fields.items()}
+        steps = {
+            axis: (pixels.get(attribute), pixels.get(f"{attribute}Unit", unit))
+            for axis, (attribute, unit) in SPACING_ATTRIBUTES.items()
+        }
         names = tuple(channel.get("Name", "") for channel in pixels.iterfind("{*}Channel"))
         calibrations.append(Calibration(_sensible(steps), names if any(names) else ()))
     return calibrations
