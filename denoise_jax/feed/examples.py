@@ -68,7 +68,9 @@ class SyntheticNoise:
         return (to_unit(clean) + self.draw(np.random.default_rng(seed), (*clean.shape[:2], colours))).astype(np.float32)
 
 
-def noisy_examples(noisy: sources.Source) -> list[Example]:
+def noisy_examples(noisy: sources.Source | None) -> list[Example]:
+    if noisy is None:
+        raise UserError("There is nothing to learn from. Give the noisy images with --config.data.noisy=FOLDER.")
     return usable([Example(noisy=plane) for plane in sources.planes(noisy)])
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 from flax import linen as nn
 
+from denoise_jax.errors import UserError
 from denoise_jax.images.scaling import Scaling
 from denoise_jax.nn.tiling import TilePolicy
 from denoise_jax.nn.types import Variables
@@ -32,8 +33,18 @@ class Export:
         cls, network: nn.Module, variables: Variables, extras: dict[str, Any] | None = None, **settings: Any
     ) -> "Export":
         """The network's `dtype` is left out: a stored model computes in float32, whatever trained it."""
-        names = [own.name for own in fields(network) if own.name not in ("name", "parent", "dtype")]
-        arguments = {name: getattr(network, name) for name in names}
+        arguments = {}
+        for own in fields(network):
+            value = getattr(network, own.name)
+            if own.name in ("name", "parent", "dtype"):
+                continue
+            if _is_storable(value):
+                arguments[own.name] = value
+            elif value is not own.default:
+                raise UserError(
+                    f"{type(network).__name__}.{own.name} cannot be stored with the model. "
+                    "Make it a number, a string or a tuple of those, or leave it at its default."
+                )
         tiles = getattr(network, "tiles", DEFAULT_TILES)
         return cls(NETWORKS.name_of(type(network)), arguments, tiles, variables, extras or {}, settings)
 
@@ -44,6 +55,10 @@ class Export:
     @property
     def parameter_count(self) -> int:
         return sum(leaf.size for leaf in jax.tree.leaves(self.variables["params"]))
+
+
+def _is_storable(value: Any) -> bool:
+    return all(map(_is_storable, value)) if isinstance(value, tuple) else isinstance(value, int | float | str | None)
 
 
 @dataclass(frozen=True)

@@ -28,11 +28,16 @@ def build_network(call: str, precision: str) -> nn.Module:
     kind = NETWORKS[name.strip()]
     try:
         parsed: Any = ast.parse(f"network({rest if bracket else ')'}", mode="eval").body
-        arguments = {keyword.arg: ast.literal_eval(keyword.value) for keyword in parsed.keywords}
-        network = kind(*map(ast.literal_eval, parsed.args), **arguments)
+        arguments = {keyword.arg: hashable(ast.literal_eval(keyword.value)) for keyword in parsed.keywords}
+        network = kind(*(hashable(ast.literal_eval(value)) for value in parsed.args), **arguments)
     except (SyntaxError, AttributeError, ValueError, TypeError) as error:
         raise UserError(f"Cannot build {call!r} ({error}). Write it as {name}(KEY=VALUE, ...).") from error
     return with_precision(network, precision)
+
+
+def hashable(argument: Any) -> Any:
+    """With tuples for lists: a network must be hashable to be compiled."""
+    return tuple(map(hashable, argument)) if isinstance(argument, list) else argument
 
 
 def with_precision(network: nn.Module, precision: str) -> nn.Module:

@@ -12,6 +12,7 @@ from denoise_jax.atomic import atomic_path, write_json
 from denoise_jax.errors import UserError
 from denoise_jax.images.scaling import SCALINGS
 from denoise_jax.methods.export import Export, StoredModel
+from denoise_jax.nn.networks import hashable
 from denoise_jax.nn.tiling import TilePolicy
 from denoise_jax.store import migrations
 from denoise_jax.store.checksum import checksum
@@ -75,12 +76,7 @@ def read(folder: Path) -> Packed:
 
 def unpack(packed: Packed) -> StoredModel:
     tree, scaling = unflatten_dict(packed["arrays"], sep="/"), dict(packed["scaling"])
-    arguments = {name: _hashable(value) for name, value in packed["arguments"].items()}
+    arguments = {name: hashable(value) for name, value in packed["arguments"].items()}
     tiles = TilePolicy(**packed["tiles"])
     export = Export(packed["network"], arguments, tiles, tree["variables"], tree.get("extras", {}), packed["settings"])
     return StoredModel(packed["method"], SCALINGS[scaling.pop("kind")].from_fields(**scaling), export)
-
-
-def _hashable(value: Any) -> Any:
-    """JSON has turned tuples into lists, and a network must be hashable to be compiled."""
-    return tuple(map(_hashable, value)) if isinstance(value, list) else value
