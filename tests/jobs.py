@@ -45,5 +45,11 @@ def wait_until(condition, job):
         time.sleep(0.002)
 
 
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
 def assert_same_weights(run, other):
     jax.tree.map(np.testing.assert_array_equal, dj.load(run).variables, dj.load(other).variables)

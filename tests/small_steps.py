@@ -4,6 +4,7 @@ from functools import partial
 
 import jax
 import numpy as np
+import optax
 
 import denoise_jax as dj
 from denoise_jax.feed.batch import Batch
@@ -37,10 +38,11 @@ def make(kind, microbatches=1, precision="float32", batch_norm=True):
     zeros = np.zeros(BATCH, int)
     if kind == "msfn":
         config.train.optimizer, config.model.width = "adam", 8
-        stage = supervised.stage(supervised.DualModel.from_config(config), config, LearnedScaling(1, ()), None, None)
-        state = jax.device_get(stage.init(key, {}))
-        batch = supervised.MixedBatch(noisy, other, zeros, np.ones(BATCH, bool))
-        return stage.step, state.replace(params=random_like(state.params, rng)), batch
+        model = supervised.DualModel.from_config(config)
+        params = random_like(jax.eval_shape(model.init, key, noisy)["params"], rng)
+        state = TrainState(params, {}, optax.adam(optax.constant_schedule(1.0)).init(params))
+        step = supervised.stage(model, config, LearnedScaling(1, ()), None, None).step
+        return step, state, supervised.MixedBatch(noisy, other, zeros, np.ones(BATCH, bool))
 
     config.wgan.critic_updates, config.rounds.optimizer = 1, "adam"
     denoiser = DnCNN(3 if batch_norm else 2, 4, dtype=dtype)

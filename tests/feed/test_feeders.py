@@ -4,7 +4,7 @@ import itertools
 import jax
 import numpy as np
 import pytest
-from pictures import noisy_scene, save_all, scene
+from pictures import noisy_scene, psnr, save_all, scene
 
 import denoise_jax as dj
 from denoise_jax.feed import examples, sources
@@ -115,12 +115,11 @@ def test_sharded_pairs_keep_their_depth_and_train(command, refusal, deep_pairs, 
     assert_aligned_at_full_depth(data)
     np.testing.assert_array_equal(data.examples[3].clean.read(), dj.read_image(deep_pairs / "clean/0.png")[-48:, -48:])
     flags = [f"--config.data.{role}={source}" for role in ("noisy", "clean")]
-    assert (
-        command("train", "--config=msfn_tiny", "--config.data.feeder=tfdata", f"--workdir={tmp_path / 'run'}", *flags)[
-            0
-        ]
-        == 0
-    )
+    command("train", "--config=msfn_tiny", "--config.data.feeder=tfdata", f"--workdir={tmp_path / 'run'}", *flags)
+    trained = dj.Run(tmp_path / "run")
+    assert trained.record()["pictures"] == 12 and dj.load(trained).scaling == data.scaling
+    clean = data.examples[3].clean.read()  # These pairs teach that there is next to nothing to remove.
+    assert psnr(dj.load(trained)(clean + 1) / 257, clean / 257) > 45
     assert "already holds data" in refusal("shard", deep_pairs, tmp_path / "tiles")
 
 

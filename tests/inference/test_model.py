@@ -115,3 +115,10 @@ def test_stacks_alpha_and_grey_saved_as_rgb(grey_model, colour_model):
         grey_model(np.zeros(5))
     with pytest.raises(dj.UserError, match="read_image"):
         grey_model("noisy.tif")
+
+
+def test_a_grey_and_an_rgb_model_together_take_either_kind(blind_run, paired_run, grey_model, colour_model):
+    both = Model(*(models.load(find_model(run)) for run in (blind_run, paired_run)))
+    grey, rgb = noisy_scene(7), noisy_scene(7, colours=3)
+    expected = [grey_model(grey), colour_model(rgb), np.dstack([grey_model(grey)] * 3)]
+    np.testing.assert_equal(both([grey, rgb, np.dstack([grey] * 3)]), expected)

@@ -44,11 +44,25 @@ def test_runs_and_models_show_as_tables_and_names_stay_text(blind_run, grey_mode
     assert "<td>Conv_0/kernel</td><td>(3, 3, 5, 8)</td>" in grey_model._repr_html_()
 
 
+# Run as a last cell, on what the notebook has computed.
+CHECKS = {
+    "gan2gan": """
+assert 0.8 < noises["Generated"].std() / noises["Real"].std() < 1.25
+assert list(results) == run.stages and np.array_equal(results[run.assessment()["kept_stage"]], estimate)
+""",
+    "msfn": """
+errors = [np.abs(own - conversion.to_model(clean)).mean() for own in (inputs, estimates[-1])]
+assert errors[1] < 0.9 * errors[0] and len(estimates) == model.network.passes
+""",
+}
+
+
 @pytest.mark.parametrize(("name", "method", "figures"), [("gan2gan", "blind", 4), ("msfn", "paired", 4)])
 def test_the_notebooks_run(request, tmp_path, monkeypatch, name, method, figures):
     monkeypatch.setenv("DENOISE_JAX_RUN", str(request.getfixturevalue(f"{method}_run").path))
     notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4)
     assert not any(cell.get("outputs") for cell in notebook.cells)
+    notebook.cells.append(nbformat.v4.new_code_cell(CHECKS[name]))
     nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
     assert sum("image/png" in data for data in shown) == figures

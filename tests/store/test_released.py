@@ -102,3 +102,8 @@ def test_a_run_of_an_earlier_recipe_says_why_it_cannot_go_on_and_serves_as_a_sta
     msfn_config.init_from, msfn_config.train.learning_rate = str(run.path), 0.0
     started = dj.load(dj.train(msfn_config, tmp_path / "new"))
     jax.tree.map(np.testing.assert_array_equal, started.variables, dj.load(run).variables)
+
+
+def test_a_checkpoint_in_mid_stage_serves_as_a_model():
+    model = dj.load(RELEASED / "unfinished_msfn_run/checkpoints/msfn/51")
+    assert_as_released(model(RGB)[::2, ::2], "unfinished_msfn_run")

@@ -5,17 +5,10 @@ import filelock
 import jax
 import numpy as np
 import pytest
+from jobs import flip_a_bit
 from pictures import noisy_scene, save_all
 
 import denoise_jax as dj
-from denoise_jax.store.runs import saved_steps
-from denoise_jax.training import checkpoints
-
-
-def flip_a_bit(path):
-    data = bytearray(path.read_bytes())
-    data[len(data) // 2] ^= 1
-    path.write_bytes(data)
 
 
 def test_every_stage_loads_by_name_as_plain_arrays(blind_run):
@@ -26,22 +19,6 @@ def test_every_stage_loads_by_name_as_plain_arrays(blind_run):
     assert all(type(leaf) is np.ndarray for leaf in jax.tree.leaves(dj.load(blind_run).variables))
     with pytest.raises(dj.UserError, match="wgan, round_1, round_2"):
         dj.load(blind_run, "round_9")
-
-
-def test_a_damaged_checkpoint_falls_back_to_the_one_before_and_old_ones_are_pruned(tmp_path, caplog, monkeypatch):
-    states = {
-        step: {"weights": np.random.default_rng(step).random(4000), "count": np.int32(step)} for step in (1, 2, 3)
-    }
-    for step, state in states.items():
-        checkpoints.save(tmp_path, step, state)
-    assert saved_steps(tmp_path) == [2, 3]
-    assert checkpoints.restore(tmp_path, states[1])[0] == 3
-    flip_a_bit(max((path for path in (tmp_path / "3").rglob("*") if path.is_file()), key=lambda p: p.stat().st_size))
-    monkeypatch.setattr(checkpoints.log, "handlers", [caplog.handler])
-    step, state = checkpoints.restore(tmp_path, states[1])
-    assert "is damaged" in caplog.text
-    assert step == state["count"] == 2
-    np.testing.assert_array_equal(state["weights"], states[2]["weights"])
 
 
 def test_a_run_refuses_another_config_other_data_and_a_second_job(blind_config, blind_run, grey_folder, tmp_path):

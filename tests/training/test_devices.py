@@ -3,6 +3,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import small_steps
 from jobs import finish, start
@@ -35,3 +36,4 @@ def test_each_core_is_a_device_by_default_and_msfns_eigendecompositions_do_not_h
     finish(start(config, tmp_path, JAX_NUM_CPU_DEVICES=None))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     assert dj.Run(tmp_path).summary()["devices"] == f"{min(4, cores)} x cpu"
+    assert np.abs(dj.load(tmp_path).variables["params"]["feedback"]["output"]["kernel"]).max() > 0  # It starts at 0.
