@@ -49,9 +49,8 @@ def main() -> None:
         speed = {"GFLOP/s": round(achieved), "of matrix product, %": round(100 * achieved / rate)} if flops else {}
         print(f"\n{table([{'step': workload, 'framework': name, **figures, **speed}])}", flush=True)
 
-    def twin(case: dict[str, Any], compiles: bool) -> tuple[dict[str, Any], float, dict[str, float]]:
-        figures = apart("torch_steps", "measure", case, options.precision, compiles, options.seconds)
-        return figures, figures.pop("flops"), figures.pop("errors")
+    def twin(case: dict[str, Any], compiles: bool) -> dict[str, Any]:
+        return apart("torch_steps", "measure", case, options.precision, compiles, options.seconds)
 
     changes, cases = {"wgan.batch_size": options.wgan_batch} if options.wgan_batch else {}, {}
     for workload in options.workloads:
@@ -60,14 +59,15 @@ def main() -> None:
         if not torch:
             report(workload, "JAX", figures, 0)
             continue
-        eager, flops, errors = twin(case, compiles=False)
+        eager = twin(case, compiles=False)
+        flops, errors = eager.pop("flops"), eager.pop("errors")
         report(workload, "JAX", figures, flops)
         report(workload, "PyTorch", eager | {f"{name} differs by": f"{by:.0e}" for name, by in errors.items()}, flops)
         if not all(errors[name] <= most for name, most in TOLERANCES.items()):
             raise SystemExit(f"The twin of {workload} disagrees with JAX: {errors}")
-        cases[workload] = case
-    for workload in cases if options.compile else ():  # Last, because it takes minutes.
-        report(workload, "torch.compile", *twin(cases[workload], compiles=True)[:2])
+        cases[workload] = case, flops
+    for workload, (case, flops) in cases.items() if options.compile else ():  # Last, because it takes minutes.
+        report(workload, "torch.compile", twin(case, compiles=True), flops)
 
 
 if __name__ == "__main__":

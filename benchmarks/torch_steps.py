@@ -44,7 +44,9 @@ def measure(case: dict[str, Any], precision: str, compiles: bool, seconds: float
     wait()
     first, each = time.perf_counter() - start, milliseconds({"step": step}, wait, seconds)["step"]
     peak = torch.cuda.max_memory_allocated() / 2**30 if device == "cuda" else peak_gibibytes()
+    figures: dict[str, Any] = {"ms": each, "first step, s": first, "peak GiB": peak}
+    if compiles:  # The eager row has counted and checked the same step.
+        return figures
     with FlopCounterMode(display=False) as counter:
         torch_twin.make_step(case["workload"], params, batch, case["settings"], lambda forward: forward)()
-    figures = {"ms": each, "first step, s": first, "peak GiB": peak}
     return {**figures, "flops": counter.get_total_flops(), "errors": disagreement(case)}
