@@ -58,6 +58,13 @@ def test_a_resolution_is_a_calibration_and_none_is_made_up(tmp_path, name):
     assert dj.read_image(tmp_path / name).calibration == Calibration()
 
 
+def test_a_resolution_in_centimetres_outranks_imagejs_unit(tmp_path):
+    description = "ImageJ=1.51\nunit=um\n"
+    options = {"resolution": (2000, 2000), "resolutionunit": "centimeter", "description": description, "metadata": None}
+    tifffile.imwrite(tmp_path / "a.tif", NUMBERED[0, 0, 0], **options)
+    assert dj.read_image(tmp_path / "a.tif").calibration.spacing["X"] == (0.0005, "cm")
+
+
 def test_a_calibration_that_makes_no_sense_is_left_out(tmp_path):
     metadata = {"axes": "TZCYX", "unit": "um", "spacing": "wide", "finterval": 0}
     tifffile.imwrite(tmp_path / "a.tif", NUMBERED, imagej=True, resolution=((0, 1), (2, 1)), metadata=metadata)

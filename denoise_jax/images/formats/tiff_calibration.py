@@ -13,7 +13,7 @@ import tifffile
 from denoise_jax.images.formats.ome import SPACING_ATTRIBUTES
 from denoise_jax.images.image import Calibration, Spacing
 
-RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}
+METRIC_UNITS = {3: "cm", 4: "mm", 5: "µm"}
 
 
 def ome_calibrations(tiff: tifffile.TiffFile) -> list[Calibration]:
@@ -33,9 +33,11 @@ def ome_calibrations(tiff: tifffile.TiffFile) -> list[Calibration]:
 
 def tag_calibration(tiff: tifffile.TiffFile, header: tifffile.TiffPage) -> Calibration:
     imagej = tiff.imagej_metadata or {}
-    unit = imagej.get("unit") or RESOLUTION_UNITS.get(header.resolutionunit)
+    # The inch is the tag's default, so ImageJ's unit outranks it. Micro-Manager counts in cm whatever that unit is.
+    stated = imagej.get("unit") or ("inch" if header.resolutionunit == tifffile.RESUNIT.INCH else None)
+    unit = METRIC_UNITS.get(header.resolutionunit, stated)
     steps = {
-        "Z": (imagej.get("spacing"), imagej.get("zunit", unit)),
+        "Z": (imagej.get("spacing"), imagej.get("zunit", stated)),
         "T": (imagej.get("finterval"), imagej.get("tunit", "s")),
     }
     for axis, code in (("X", 282), ("Y", 283)):
