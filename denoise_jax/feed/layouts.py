@@ -36,7 +36,7 @@ def _sidd(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> li
 
 
 def _polyu_and_cc(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[KeyedPath] | None:
-    """NAME_real beside NAME_mean. PolyU's crops are its benchmark, so they are preferred to its full pictures."""
+    """NAME_real beside NAME_mean. PolyU's crops are its benchmark, so they are preferred to its full images."""
     files = [path for path in files if path.parent.name == "CroppedImages"] or files
     marked: dict[str, dict[str, Path]] = {"real": {}, "mean": {}, "ours": {}}
     for path in files:

@@ -24,7 +24,7 @@ UNLIKE = "the noise is unlike the model's ({}), so the result may be poor. Train
 
 @dataclass(frozen=True)
 class Profile:
-    """A plane's range and noise on the unit scale. Noise is 0 where there is too little picture to measure it."""
+    """A plane's range and noise on the unit scale. Noise is 0 where too few of its pixels vary to measure it."""
 
     dark: float
     bright: float
@@ -66,7 +66,7 @@ def _noise(pixels: np.ndarray) -> tuple[float, float]:
     fine, coarse = (energy[energies[0] > 0] for energy in energies)
     if not fine.size:
         return 0.0, 0.0
-    # The quietest blocks are the ones with the least picture in them.
+    # The quietest blocks are the ones with the least signal in them.
     return math.sqrt(np.percentile(fine, 25)), math.sqrt(np.percentile(coarse / fine, 25))
 
 

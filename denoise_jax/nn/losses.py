@@ -21,4 +21,4 @@ def l2(estimate: jax.Array, target: jax.Array) -> jax.Array:
 
 
 def per_image(errors: jax.Array) -> jax.Array:
-    return errors.mean(axis=range(1, errors.ndim))
+    return errors.mean(axis=tuple(range(1, errors.ndim)))

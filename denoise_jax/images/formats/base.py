@@ -97,7 +97,7 @@ def decoding(path: Path) -> Iterator[None]:
 
 
 def is_lookup_table(palette: np.ndarray) -> bool:
-    """Whether an N x 3 palette (0-255) colours an intensity, as opposed to listing a picture's colours in any order.
+    """Whether an N x 3 palette (0-255) colours an intensity, as opposed to listing an image's colours in any order.
 
     In a lookup table neighbouring entries are alike, or every colour moves in one direction.
     """
