@@ -21,7 +21,8 @@ from denoise_jax.overrides import override
 from denoise_jax.registry import METHODS
 from denoise_jax.training import devices
 from gan2gan_jax.networks import roles
-from gan2gan_jax.noise.model import draw_latent
+from gan2gan_jax.networks.prior import Trunk
+from gan2gan_jax.noise.uniform import draw_latent
 from gan2gan_jax.stages import rounds, wgan
 from msfn_jax.pca import eigenvectors
 from msfn_jax.supervised import DualModel
@@ -29,7 +30,7 @@ from msfn_jax.supervised import DualModel
 # For each size and workload, a preset and changes to it. A CPU takes ten seconds over the W-GAN's full batch.
 PRESETS: dict[str, dict[str, tuple[str, dict[str, str]]]] = {
     "tiny": {
-        "denoiser": ("gan2gan_tiny", {"rounds.kept_residual": "0.3"}),
+        "denoiser": ("gan2gan_tiny", {}),
         "wgan": ("gan2gan_paper", {"wgan.batch_size": "2", "wgan.critic_widths": "4,4,4", "wgan.critic_updates": "1"}),
         "msfn": ("msfn_tiny", {}),
     },
@@ -133,22 +134,21 @@ def make_case(workload: str, config: ConfigDict, stage: Stage, state: Any, resul
         model, settings = DualModel.from_config(config), {**config.model, "optimizer": config.train.optimizer}
         named = {"noisy": batch.noisy, "clean": batch.clean}
     elif workload == "wgan":
-        gan, settings = wgan.build(roles.paper(config, 1, (1.0,)), config, 1), config.wgan.to_dict()
-        inputs = (batch, draw_latent(gan.networks, keys, config.wgan.crop))
+        gan, settings = wgan.build(roles.paper(config, 1), config, 1), config.wgan.to_dict()
+        inputs = (batch, draw_latent(keys))
         named = {"noisy": batch.images.noisy, "noise": batch.noise, "latent": inputs[1]}
     else:
-        nets = roles.fast(config, 1, results[wgan.NAME].arguments["noise_stds"])
-        own = rounds.Round(nets, nets.denoiser, config)
-        settings = {"unit": nets.units[0], "optimizer": config.rounds.optimizer}
-        pair = jax.jit(own.make_pair)(state, batch, keys)
-        named = {"noisy": batch.noisy, **dict(zip(("input", "target", "strength"), pair, strict=True))}
+        own = rounds.Round(Trunk(results[rounds.WGAN].arguments["widths"], "float32"), config)
+        settings, inputs = {"optimizer": config.rounds.optimizer}, jax.jit(own.make_pair)(state, batch, keys)
+        summary = {name: getattr(batch.context, name) for name in ("unit", "black", "code")}
+        named = {"noisy": inputs[1], "target": inputs[2], "weight": batch.weight, **summary}
 
     def loss(params: Params, inputs: Any) -> jax.Array:
         if workload == "msfn":
             return model.loss(config.loss, params, {}, inputs)[0]
         if workload == "denoiser":
-            return own.loss(state, params, {}, (inputs, keys[:CHECKED_EXAMPLES]))[0]
-        _, fakes = gan.generate(params, state.noise, state.generators.batch_stats, inputs)
+            return own.loss(params, {}, inputs)[0]
+        _, fakes = gan.generate(params, state.generators.batch_stats, inputs)
         return gan.objective(fakes, state.critics.replace(params=params), inputs[0])[0]
 
     on_one_device = jax.jit(jax.vmap(jax.value_and_grad(loss), (None, 0), axis_name=DEVICE_AXIS))

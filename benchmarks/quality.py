@@ -19,21 +19,25 @@ from matplotlib.figure import Figure
 from measuring import DENOISE_JAX, provenance, table, timed
 from scipy.ndimage import gaussian_filter
 
-METHODS = ("gan2gan", "bm3d", "noise2void", "blur")
+METHODS = ("gan2gan", "bm3d", "noise2void", "blur", "pretrained")
 BLUR_WIDTHS = (0.3, 0.4, 0.5, 0.6, 0.8, 1, 1.25, 1.5, 2, 3, 4, 6)
 
 Pairs = dict[str, tuple[np.ndarray, np.ndarray]]
 Outcome = tuple[list[np.ndarray], float]  # The results, and the seconds they took.
 
 
-def gan2gan(own: sets.Set, run: Path, config: tuple[str, ...], pairs: Pairs) -> Outcome:
-    """One command, with an empty compilation cache, from its start until the last file is written."""
-    shutil.rmtree(run, ignore_errors=True)  # A resumed run would seem faster than it is.
-    source = [f"--config.data.noisy={own.train}"] if own.train != own.noisy else []
+def command(own: sets.Set, flags: tuple[str, ...], pairs: Pairs) -> Outcome:
+    """With an empty compilation cache, from its start until the last file is written."""
     with tempfile.TemporaryDirectory() as results:
-        usage = timed(*DENOISE_JAX, "denoise", own.noisy, results, f"--workdir={run}", *source, *config)
+        usage = timed(*DENOISE_JAX, "denoise", own.noisy, results, *flags)
         written = sets.read_folder(Path(results))
     return [written[stem] for stem in pairs], usage.seconds
+
+
+def gan2gan(own: sets.Set, run: Path, config: tuple[str, ...], pairs: Pairs) -> Outcome:
+    shutil.rmtree(run, ignore_errors=True)  # A resumed run would seem faster than it is.
+    source = [f"--config.data.noisy={own.train}"] if own.train != own.noisy else []
+    return command(own, (f"--workdir={run}", *source, *config), pairs)
 
 
 def bm3d(pairs: Pairs) -> Outcome:
@@ -69,6 +73,7 @@ def blur(pairs: Pairs) -> Outcome:
 def trials(own: sets.Set, options: argparse.Namespace) -> dict[tuple[str, str], Callable[[Pairs], Outcome]]:
     """By method and setting."""
     found: dict[tuple[str, str], Callable[[Pairs], Outcome]] = {("blur", ""): blur, ("bm3d", ""): bm3d}
+    found["pretrained", ""] = partial(command, own, ("--model=pretrained",))
     for effort in options.efforts:
         run = options.out / "runs" / f"{own.name}_{effort:g}_{options.seed}"
         config = (f"--config={options.config}", f"--config.effort={effort}", f"--config.seed={options.seed}")

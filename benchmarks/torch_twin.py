@@ -60,24 +60,30 @@ def box(x: Tensor, radius: int) -> Tensor:
     return _on_nchw(lambda y: F.avg_pool2d(F.pad(y, [radius] * 4, mode="replicate"), 2 * radius + 1, 1), x)
 
 
-def unet(p: Tree, images: Tensor, unit: float) -> Tensor:
+def trunk(p: Tree, batch: Tree) -> Tensor:
     def block(number: int, x: Tensor) -> Tensor:
-        own = p[f"ResidualBlock_{number}"]
-        return x + conv(own["Conv_1"], F.silu(conv(own["Conv_0"], x)))
+        own = p[f"ModulatedBlock_{number}"]
+        modulation = batch["code"] / 8 @ own["Dense_0"]["kernel"] + own["Dense_0"]["bias"]
+        gain, shift = modulation[:, None, None].chunk(2, -1)
+        return x + conv(own["Conv_1"], F.silu(conv(own["Conv_0"], x) * (1 + gain) + shift))
 
-    surroundings = box(_on_nchw(F.avg_pool2d, images, 2), 2)
-    detail = 8 * torch.asinh((fold(images, 2) - surroundings.repeat(1, 1, 1, 4)) / (16 * unit))
-    skip = block(0, conv(p["Conv_0"], torch.cat([detail, 2 * surroundings.clamp(-1, 2) - 1], -1)))
-    coarse = block(2, block(1, conv(p["Conv_1"], fold(skip, 2))))
-    shift, gate, guess = conv(p["Conv_3"], block(3, skip + unfold(conv(p["Conv_2"], coarse), 2))).chunk(3, -1)
-    correction = 2 * unit * unfold(shift + torch.sigmoid(4 * gate - 2.5) * (guess - detail), 2)
+    images, unit = batch["noisy"], 2 * batch["unit"]
+    blocks = fold((images - batch["black"]) / unit, 2)
+    surroundings = box(blocks.mean(-1, keepdim=True), 2)
+    detail = blocks - surroundings
+    fine = block(0, conv(p["Conv_0"], torch.cat([8 * torch.asinh(detail / 8), torch.asinh(surroundings / 4)], -1)))
+    middle = block(1, conv(p["Conv_1"], fold(fine, 2)))
+    x = block(3, block(2, conv(p["Conv_2"], fold(middle, 2))))
+    x = block(4, middle + unfold(conv(p["Conv_3"], x), 2))
+    shift, gate, guess = conv(p["Conv_5"], block(5, fine + unfold(conv(p["Conv_4"], x), 2))).chunk(3, -1)
+    correction = unit * unfold(shift + torch.sigmoid(4 * gate - 2.5) * (guess - detail), 2)
     cells = box(box(_on_nchw(F.avg_pool2d, correction, 8), 1), 1)
     return images + correction - _on_nchw(F.interpolate, cells, scale_factor=8, mode="bilinear")
 
 
 def round_loss(p: Tree, batch: Tree, settings: Tree) -> Tensor:
-    errors = (unet(p, batch["input"], settings["unit"]) - batch["target"]).square().mean((1, 2, 3))
-    return (errors / (settings["unit"] * batch["strength"].mean((1, 2, 3)).clamp(min=settings["unit"] / 4))).mean()
+    """Making the noise is left out, in PyTorch's favour."""
+    return (batch["weight"] * (trunk(p, batch) - batch["target"]).square().mean((1, 2, 3))).mean()
 
 
 def dncnn(p: Tree, images: Tensor) -> Tensor:
@@ -221,12 +227,5 @@ def make_step(
     kernels = [own for own in leaves(p) if own.ndim == 4 and settings["optimizer"] == "muon"]
     rest = [own for own in leaves(p) if not any(own is kernel for kernel in kernels)]
     optimizers = [torch.optim.Adam(rest, 1e-4, fused=True), *([Muon(kernels, 1e-4)] if kernels else [])]
-    loss, teacher = wrap(LOSSES[workload]), wrap(unet)
-
-    def step() -> None:
-        if workload == "denoiser":  # The teacher's pass is timed. Making noise is left out, in PyTorch's favour.
-            with torch.no_grad():
-                teacher(p, batch["noisy"], settings["unit"])
-        descend(loss(p, batch, settings), optimizers)
-
-    return step
+    loss = wrap(LOSSES[workload])
+    return lambda: descend(loss(p, batch, settings), optimizers)

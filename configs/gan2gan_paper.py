@@ -14,18 +14,14 @@ def get_config() -> ConfigDict:
     config = defaults()
     config.networks = "paper"
     config.data.feeder = "tfdata"
-    # No lambda is published for photographs; the authors advise one that yields 10,000 patches.
-    config.patches.update(size=96, stride=24, wanted=10_000, share=0.1, most=100_000)
     config.wgan.update(
         epochs=30,
         batch_size=64,
-        crop=64,
         critic_updates=5,
         critic_widths=(128, 256, 512),
         critic_clip=0.02,
         critic_penalty=0.0,
         critic_learning_rate=5e-5,
-        learning_rate=4e-4,
         noise_learning_rate=4e-4,
     )
     config.rounds.update(
@@ -33,7 +29,6 @@ def get_config() -> ConfigDict:
         batch_size=128,
         crop=64,
         target="noisy",
-        kept_residual=(0.0,),
         optimizer="adam",
         learning_rate=1e-3,
     )

@@ -10,8 +10,7 @@ from gan2gan_jax.config import defaults
 
 def get_config() -> ConfigDict:
     config = defaults()
+    config.windows = 3
     config.wgan.update(steps=8, batch_size=4, critic_widths=(4, 8))
-    config.rounds.update(
-        steps=(40, 40), kept_residual=(0.0,), batch_size=4, crop=32, widths=(8, 16), learning_rate=1e-2
-    )
+    config.rounds.update(steps=(10, 10), batch_size=4, crop=32)
     return config

@@ -50,12 +50,13 @@ def denoise(
     workdir: PathLike | None = None,
     axes: str | None = None,
     *,
+    dtype: str = "auto",
     observer: Observer | None = None,
     cancel: CancelToken | None = None,
 ) -> Any:
-    """Learn from an array, or a list of arrays, and return it denoised in the same shape and type.
+    """Learn from an array, or a list of arrays, and return it denoised in the same shape.
 
-    The model and the report are kept only if `workdir` is given. `axes` is as for calling a model.
+    The model and the report are kept only if `workdir` is given. `axes` and `dtype` are as for calling a model.
     """
 
     def warn_if_doubtful(run: Run) -> None:
@@ -63,7 +64,7 @@ def denoise(
             log.warning("The result is doubtful. %s%s", assessment.reason, "" if workdir else KEEP_REPORT)
 
     with watched(observer, cancel), tempfile.TemporaryDirectory() as scratch:
-        job = ArrayJob(noisy, axes)
+        job = ArrayJob(noisy, axes, dtype)
         return pipeline.learn_and_apply(job, _resolve(config), Path(workdir or scratch), warn_if_doubtful)
 
 

@@ -8,6 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import filelock
+
+from denoise_jax.errors import UserError
+
 
 @contextmanager
 def atomic_path(destination: Path) -> Iterator[Path]:
@@ -19,13 +23,31 @@ def atomic_path(destination: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(destination)
+    except OSError as error:
+        if error.filename not in (None, str(partial), partial):
+            raise
+        # NumPy reports a short write without its cause.
+        cause = error.strerror or "the disk is full, or a quota or a limit on file size was reached"
+        raise OSError(f"Cannot write {destination}: {cause}.") from error
     finally:
         partial.unlink(missing_ok=True)
 
 
-def remove_partial_files(folder: Path) -> None:
+@contextmanager
+def exclusive(lock_file: Path, refusal: str) -> Iterator[None]:
+    """Hold a lock that ends with the process at the latest, or refuse at once."""
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(lock_file).acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(refusal) from None
+    with held:
+        yield
+
+
+def remove_partial_files(folder: Path, in_depth: bool = True) -> None:
     """Clear away what a killed job left. No other job may be writing in `folder`."""
-    for partial in folder.rglob(".*.partial"):
+    for partial in folder.glob("**/.*.partial" if in_depth else ".*.partial"):
         partial.unlink()
 
 

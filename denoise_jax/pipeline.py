@@ -12,7 +12,7 @@ from denoise_jax.config import validate
 from denoise_jax.feed.sources import Source
 from denoise_jax.inference.model import Model
 from denoise_jax.store import models
-from denoise_jax.store.lookup import find_model
+from denoise_jax.store.lookup import find_model, find_models
 from denoise_jax.store.runs import Run
 
 Outcome = TypeVar("Outcome", covariant=True)
@@ -28,12 +28,15 @@ class Job(Protocol[Outcome]):
     def source(self, memory_mb: int) -> Source:
         """The images, to learn from. The job may hold that much of their pixels."""
 
+    def check(self, model: Model | None) -> object:
+        """Refuse now what `apply` would refuse after the training. `model` is None unless that is over already."""
+
     def apply(self, model: Model) -> Outcome: ...
 
 
 def load(run: str | os.PathLike[str], stage: str | None = None) -> Model:
-    """A run's final denoiser, or the one that an earlier stage such as "round_1" left."""
-    return Model(models.load(find_model(run, stage)))
+    """A run's final denoiser, or the one that an earlier stage such as "round_1" left; or "pretrained"."""
+    return Model(*map(models.load, find_models(run, stage)))
 
 
 def learn_and_apply(job: Job[Outcome], config: ConfigDict, workdir: Path, on_trained: Callable[[Run], None]) -> Outcome:
@@ -44,8 +47,15 @@ def learn_and_apply(job: Job[Outcome], config: ConfigDict, workdir: Path, on_tra
     config, noisy = copy.deepcopy(config), None
     if not config.data.noisy:
         config.data.noisy, noisy = job.location, job.source(config.data.memory_mb)
+    job.check(Model(models.load(find_model(workdir))) if _has_model(Run(workdir)) else None)
     run = train(config, workdir, noisy)
     del noisy  # Its decoded pixels are not held while the results are made.
     on_trained(run)
     run.require_success()
     return job.apply(load(run))
+
+
+def _has_model(run: Run) -> bool:
+    if run.is_complete:
+        run.require_success()
+    return run.is_complete

@@ -9,5 +9,7 @@ METHOD = Method(
     defaults=config.defaults,
     validate=config.validate,
     plan=lambda *given: import_module("gan2gan_jax.recipe").plan(*given),
-    sample_noise=lambda *given: import_module("gan2gan_jax.variants").sample_noise(*given),
+    sample_noise=lambda *given: import_module("gan2gan_jax.noise.sampling").sample_noise(*given),
+    starts_from=("pretrain",),
+    recipe=2,
 )

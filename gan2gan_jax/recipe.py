@@ -1,6 +1,8 @@
 """GAN2GAN as stages: survey the noise, train the W-GAN, then the rounds. No clean image gets past this file."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from flax import linen as nn
@@ -8,68 +10,117 @@ from ml_collections import ConfigDict
 
 from denoise_jax.errors import UserError
 from denoise_jax.feed import examples, sources
+from denoise_jax.feed.batch import Batch
 from denoise_jax.feed.dataset import Dataset
 from denoise_jax.methods.assessment import Assessment
-from denoise_jax.methods.export import StoredModel
-from denoise_jax.methods.plan import Plan, Section
-from denoise_jax.methods.stage import Results, Stage
+from denoise_jax.methods.export import Export, StoredModel
+from denoise_jax.methods.plan import Plan
+from denoise_jax.methods.stage import Stage, holding_stage
 from denoise_jax.nn.networks import build_network, with_precision
-from gan2gan_jax.assess import estimates, figures, findings
-from gan2gan_jax.networks.fast import UNet
-from gan2gan_jax.noise.model import real_and_generated
-from gan2gan_jax.stages import rounds, wgan
-from gan2gan_jax.variants import VARIANTS
+from denoise_jax.store import models
+from gan2gan_jax.assess import figures, findings, verdict
+from gan2gan_jax.assess.assessor import MOST_WINDOWS, TEACHER, Assessor
+from gan2gan_jax.networks import roles
+from gan2gan_jax.networks.prior import Prior
+from gan2gan_jax.noise import fitting, patches
+from gan2gan_jax.noise.bands import PATCH
+from gan2gan_jax.noise.windows import Windows, cut_windows, denoise
+from gan2gan_jax.pretraining.method import SHIPPED
+from gan2gan_jax.stages import refining, rounds, stand_ins, wgan
 
-MOST_TRIAL_SQUARES = 256
+USED_AS_IT_IS = "The model that the run started from is used as it is."
+FEWEST_PATCHES = 40
+LEAST_STEP_SHARE = 0.2
+LITTLE_NOISE = 0.03  # Of a typical window's contrast.
 
 
 def plan(config: ConfigDict, noisy: sources.Source | None, initial: StoredModel | None) -> Plan:
-    variant = VARIANTS[config.networks]
-    data = Dataset(_noisy_examples(config, noisy), config, scaling=initial.scaling if initial else None)
-    channels = range(len(data.scaling.channels))
-    by_channel = [[own for own in data.sample if own.conversion.index == index] for index in channels]
-    if not all(by_channel):
-        raise UserError(
-            f"The model in {config.init_from} has channels that these images lack. Train without init_from."
+    is_paper = config.networks == "paper"
+    # The prior does not depend on the scale, so it need not keep the one that it was trained at.
+    scaling = initial.scaling if initial and not isinstance(initial.export.network, Prior) else None
+    try:
+        data = Dataset(_noisy_examples(config, noisy), config, scaling=scaling, keeps_black=not is_paper)
+    except examples.NothingToLearn as lack:
+        if is_paper or noisy is None:
+            raise
+        return _nothing_to_learn(noisy, initial, str(lack))
+    if initial and initial.scaling.colours != data.scaling.colours:
+        raise UserError(f"The model in {config.init_from} is for {initial.scaling} images, and these are not.")
+    stages, assessor = (_published if is_paper else _adapting)(config, data, initial.export if initial else None)
+    found, readings = findings.describe(assessor.survey) if assessor.survey else ([], [])
+    return Plan(stages, [data], {"noise_model": found}, readings, partial(figures.sections, assessor), assessor.assess)
+
+
+def _shipped(colours: int) -> StoredModel:
+    return models.load(SHIPPED["rgb" if colours == 3 else "grey"])
+
+
+def _nothing_to_learn(noisy: sources.Source, initial: StoredModel | None, reason: str) -> Plan:
+    listed = [examples.Example(plane) for plane in sources.planes(noisy)]
+    model = initial or _shipped(max((example.lead.colours for example in listed), default=1))
+    outcome = Assessment(verdict.PRETRAINED, f"{reason} {USED_AS_IT_IS}", TEACHER)
+    stage = holding_stage(TEACHER, model.export, model.scaling)
+    return Plan([stage], assess=lambda results: outcome, fingerprint=examples.fingerprint(listed))
+
+
+def _adapting(config: ConfigDict, data: Dataset, initial: Export | None) -> tuple[Sequence[Stage], Assessor]:
+    """The default: the first teacher is the pretrained denoiser, or the one that `init_from` names."""
+    teacher = initial or _shipped(data.scaling.colours).export
+    teacher = replace(teacher, extras={}, settings={})
+    first = holding_stage(TEACHER, teacher, data.scaling)
+    windows = cut_windows(data.sample, config.windows, config.seed)
+    if (count := windows.usable_patches.sum()) < FEWEST_PATCHES:
+        reason = (
+            f"There is too little to learn from: {count} noisy patches of {PATCH}x{PATCH} pixels, and {FEWEST_PATCHES} "
+            f"are needed. {USED_AS_IT_IS}"
         )
-    surveys = [variant.noise.survey(own, config) for own in by_channel]
-    noise = variant.noise.from_surveys(surveys, len(data.examples))
-    networks = variant.networks(config, data.scaling.colours, tuple(survey.std for survey in surveys))
-    networks = replace(networks, denoiser=_denoiser(networks.denoiser, config, initial))
-    stages: list[Stage] = [
-        wgan.stage(networks, noise, config, data, surveys),
-        *rounds.stages(networks, noise, config, data, surveys, initial.export.variables if initial else None),
-    ]
+        return [first], Assessor(windows, skipped=(verdict.PRETRAINED, reason))
+    estimate, summaries = denoise(teacher, windows.noisy, windows.channel)
+    if _has_little_noise(windows, estimate):
+        reason = "These images hold little noise, so there was little to remove and nothing to learn."
+        return [first], Assessor(windows, skipped=(verdict.LITTLE_NOISE, reason))
+    survey = fitting.fit(windows, estimate)
 
-    samples: list[tuple[np.ndarray, np.ndarray]] = []  # The report shows the ones that were judged.
-
-    def draw_samples(results: Results) -> None:
-        g1 = results[wgan.NAME].extras["g1"]
-        samples[:] = [real_and_generated(networks, noise, g1, surveys[index], index) for index in channels]
-
-    def assess(results: Results) -> Assessment:
-        draw_samples(results)
-        whites, squares = [data.white(own[0]) for own in by_channel], 32 * config.rounds.batch_size
-        return estimates.assess(networks, noise, surveys, whites, min(MOST_TRIAL_SQUARES, squares), results, samples)
-
-    def sections(results: Results) -> list[Section]:
-        if not samples:
-            draw_samples(results)
-        return figures.sections(surveys, samples)
-
-    found, readings = findings.describe(surveys)
-    return Plan(stages, [data], {"noise_model": found}, readings, sections, assess)
+    denoiser = _denoiser(with_precision(teacher.network, config.precision), config, initial)
+    is_plugged_in = bool(config.denoiser) and not initial
+    if is_plugged_in and isinstance(denoiser, Prior):
+        raise UserError("A prior of another size must be pretrained first. Give that run's model as init_from.")
+    batches = partial(stand_ins.batches, windows, estimate, survey.model, None if is_plugged_in else summaries, config)
+    # Many passes over a few windows would teach the denoiser what its teacher left in them.
+    share = 1.0 if is_plugged_in else max(LEAST_STEP_SHARE, len(windows) / config.windows)
+    start = None if is_plugged_in else teacher.variables
+    later = rounds.stages(denoiser, start, batches, config, data.scaling, share=share)
+    return [first, refining.stage(survey, teacher, config, data.scaling), *later], Assessor(windows, survey)
 
 
-def _denoiser(own: nn.Module, config: ConfigDict, initial: StoredModel | None) -> nn.Module:
-    """The rounds' network: the variant's own, unless the config names another or a model to start from."""
+def _has_little_noise(windows: Windows, estimate: np.ndarray) -> bool:
+    """In every channel."""
+    shares = (windows.noisy - estimate).std(axis=(1, 2, 3)) / (windows.noisy.std(axis=(1, 2)).mean(axis=-1) + 1e-20)
+    return all(np.median(shares[windows.channel == own]) < LITTLE_NOISE for own in np.unique(windows.channel))
+
+
+def _published(config: ConfigDict, data: Dataset, initial: Export | None) -> tuple[Sequence[Stage], Assessor]:
+    if len(data.scaling.channels) > 1:
+        raise UserError("The paper's networks model one kind of noise. Split the channels, or use the gan2gan preset.")
+    survey, networks = patches.survey(data.sample, config.patches), roles.paper(config, data.scaling.colours)
+    denoiser = _denoiser(networks.denoiser, config, initial)
+
+    def crops(number: int, teacher: Export, start: int) -> Iterator[Batch]:
+        return data.batches(rounds.round_name(number), start, config.rounds.batch_size, config.rounds.crop, False)
+
+    later = rounds.stages(denoiser, initial.variables if initial else None, crops, config, data.scaling, networks.g2)
+    assessor = Assessor(cut_windows(data.sample, MOST_WINDOWS, config.seed), survey)
+    return [wgan.stage(networks, config, data, survey), *later], assessor
+
+
+def _denoiser(own: nn.Module, config: ConfigDict, initial: Export | None) -> nn.Module:
+    """The rounds' network: the preset's own, unless the config names another or a model to start from."""
     wanted = build_network(config.denoiser, config.precision) if config.denoiser else own
     if not initial:
         return wanted
-    stored = with_precision(initial.export.network, config.precision)
-    if type(stored) is not type(wanted):
+    if type(initial.network) is not type(wanted):
         raise UserError("init_from holds a model of other networks. Use the preset and the denoiser that trained it.")
-    return stored.clone(free_below=(), free_above=(), sigmoid=False) if isinstance(stored, UNet) else stored
+    return with_precision(initial.network, config.precision)
 
 
 def _noisy_examples(config: ConfigDict, noisy: sources.Source | None) -> list[examples.Example]:

@@ -1,3 +1,4 @@
+import logging
 import os
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -27,6 +28,16 @@ def compilation_cache(tmp_path_factory):
     for name, value in {**options, "persistent_cache_min_compile_time_secs": 0.2}.items():
         os.environ[f"JAX_{name.upper()}"] = str(value)
         jax.config.update(f"jax_{name}", value)
+
+
+@pytest.fixture(autouse=True)
+def library_logging():
+    """The command sends the packages' messages to its own standard error, which a later test no longer has."""
+    yield
+    for package in ("denoise_jax", "gan2gan_jax", "msfn_jax"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [], True
+        logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture

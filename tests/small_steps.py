@@ -5,6 +5,7 @@ from functools import partial
 import jax
 import numpy as np
 import optax
+from flax import linen as nn
 
 import denoise_jax as dj
 from denoise_jax.feed.batch import Batch
@@ -12,15 +13,25 @@ from denoise_jax.images.scaling import LearnedScaling
 from denoise_jax.nn.parallel import compute_dtype
 from denoise_jax.nn.state import TrainState
 from denoise_jax.training import devices
-from gan2gan_jax.networks.fast import Critic, FilterGenerator
 from gan2gan_jax.networks.paper import BatchNormCritic, DnCNN, TransposedGenerator
 from gan2gan_jax.networks.roles import Networks
-from gan2gan_jax.noise.uniform import UniformNoise
 from gan2gan_jax.stages import rounds, wgan
 from msfn_jax import supervised
 
 BATCH = 8
 KINDS = ("wgan", "round", "msfn")
+
+
+class Plain(nn.Module):
+    """A g1 or a critic without batch norm, for which microbatches change nothing."""
+
+    generates: bool
+
+    @nn.compact
+    def __call__(self, x, channel=None, train=False):
+        if self.generates:
+            return nn.Dense(64 * 64)(x).reshape(-1, 64, 64, 1)
+        return nn.tanh(nn.Conv(4, (4, 4), strides=4)(x)).mean(axis=(1, 2, 3))
 
 
 def random_like(tree, rng):
@@ -31,7 +42,7 @@ def random_like(tree, rng):
 def make(kind, microbatches=1, precision="float32", batch_norm=True):
     """A step, its state and a batch."""
     rng, key, dtype = np.random.default_rng(0), jax.random.key(0), compute_dtype(precision)
-    config = dj.get_config("msfn_tiny" if kind == "msfn" else "gan2gan_paper" if batch_norm else "gan2gan_tiny")
+    config = dj.get_config("msfn_tiny" if kind == "msfn" else "gan2gan_paper")
     config.update(microbatches=microbatches, precision=precision)
     side = 16 if kind == "msfn" else config.wgan.crop
     noisy, other = rng.random((2, BATCH, side, side, 1), np.float32)
@@ -46,30 +57,27 @@ def make(kind, microbatches=1, precision="float32", batch_norm=True):
 
     config.wgan.critic_updates, config.rounds.optimizer = 1, "adam"
     denoiser = DnCNN(3 if batch_norm else 2, 4, dtype=dtype)
-    g1, critic = (
-        (TransposedGenerator(1), BatchNormCritic((4,))) if batch_norm else (FilterGenerator(1, 1), Critic((4,), 1))
+    g1, critic = (TransposedGenerator(1), BatchNormCritic((4,))) if batch_norm else (Plain(True), Plain(False))
+    nets = Networks(
+        g1 if kind == "wgan" else TransposedGenerator(1), denoiser.clone(sigmoid=True), denoiser, critic, denoiser
     )
-    nets = Networks(g1, denoiser.clone(sigmoid=True), denoiser, critic, denoiser, (1.0,))
-    fitted = {"quantiles": np.linspace(-4, 4, 65, dtype="f4")[None, None], "filter": rng.random((1, 17, 17, 1, 1)) / 9}
     gan = wgan.build(nets, config, 30)
-    shapes = jax.eval_shape(partial(gan.init, 1), key, UniformNoise(), None if batch_norm else fitted)
+    shapes = jax.eval_shape(partial(gan.init, 1), key)
 
     def drawn(like):
         zero, one = (partial(jax.tree.map, lambda x, v=v: np.full(x.shape, v, x.dtype)) for v in (0, 1))
         return TrainState(random_like(like.params, rng), one(like.batch_stats), zero(like.opt_state))
 
-    state = wgan.WGANState(drawn(shapes.generators), drawn(shapes.critics), UniformNoise())
-    if not batch_norm:
-        state.generators.params["g1"] = fitted
+    state = wgan.WGANState(drawn(shapes.generators), drawn(shapes.critics))
     batch = Batch(noisy, None, zeros, zeros)
     if kind == "wgan":
-        return gan.step, state, wgan.WGANBatch(batch, other - 0.5, None)
+        return gan.step, state, wgan.WGANBatch(batch, other - 0.5)
     first = gan.export(state)
-    frozen = (first.variables, first.extras["g1"], UniformNoise(), np.int32(30), np.float32(0))
+    frozen = (first.extras["g1"], np.int32(30), first.variables)
     params = first.variables["params"]
     opt_state = rounds.make_optimizer(config.rounds, 30).init(params)
     state = rounds.RoundState(params, first.variables["batch_stats"], opt_state, *frozen)
-    return rounds.Round(nets, nets.g2, config).step, state, batch
+    return rounds.Round(denoiser, config, nets.g2).step, state, batch
 
 
 def changes(step, state, batch, count=1):

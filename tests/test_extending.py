@@ -89,6 +89,7 @@ def test_gan2gan_trains_a_registered_network_under_a_registered_loss(smoother, b
     dj.register("loss", "squared", squared)
     config = blind_config()
     config.denoiser, config.rounds.loss, config.rounds.steps = "smoother(sizes=[5])", "squared", (60,)
+    config.rounds.learning_rate = 1e-2
     model = dj.load(dj.train(config, tmp_path), "round_1")
     assert model.network == Smoother((5,)) and shapes
     assert np.abs(model.variables["batch_stats"]["BatchNorm_0"]["mean"]).max() > 0

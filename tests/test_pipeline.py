@@ -21,7 +21,6 @@ def test_python_denoise_warns_of_a_doubtful_result(blind_run, tmp_path, monkeypa
     run = dj.Run(shutil.copytree(blind_run, tmp_path / "run"))
     run.save_assessment(replace(run.read_assessment(), verdict="doubtful", reason="Detail was lost."))
     monkeypatch.setattr("denoise_jax.training.run.train", lambda *arguments: run)
-    monkeypatch.setattr("denoise_jax.api.log.handlers", [caplog.handler])
     dj.denoise(noisy_scene(0))
     assert "doubtful. Detail was lost. The report is kept only if" in caplog.text
 

@@ -22,7 +22,7 @@ from denoise_jax.store.runs import Run
 from denoise_jax.synthetic_noise import KINDS
 
 SAMPLES = ("camera", "astronaut", "coffee", "chelsea", "rocket", "coins")
-EFFORT = 0.15
+EFFORT = 0.25
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ def run_demo(config: ConfigDict, workdir: Path, on_trained: Callable[[Run], None
         elif not np.array_equal(read_image(path), pixels):
             raise UserError(f"{path} is not this demo's image. Choose another --workdir.")
     config.effort *= EFFORT
-    pipeline.learn_and_apply(FolderJob(noisy, results, overwrite=True), config, workdir / "run", on_trained)
+    job = FolderJob(noisy, results, overwrite=True, dtype="same")
+    with job.reserved():
+        pipeline.learn_and_apply(job, config, workdir / "run", on_trained)
     before, after = (
         fmean(score(read_image(folder / name)[..., None], clean[..., None])[0] for name, clean in references.items())
         for folder in (noisy, results)

@@ -18,7 +18,7 @@ usage: denoise-jax VERB ...
 
   demo [--workdir=DIR]                      learn from bundled noisy samples, denoise them, write a report
   denoise INPUT OUTPUT [--workdir=RUN]      learn from INPUT (a file or folder) itself, then denoise it
-  denoise INPUT OUTPUT --model=RUN          apply a trained model
+  denoise INPUT OUTPUT --model=RUN          apply a trained model; --model=pretrained needs no training
   train --config=NAME --workdir=RUN         train, or resume
   evaluate NOISY CLEAN --model=RUN          PSNR and SSIM against references
   inspect RUN                               stages, steps, sizes, metrics and noise model
@@ -48,7 +48,7 @@ class Verb:
 
 VERBS = {
     "demo": Verb(verbs.demo, "", ("workdir", "config")),
-    "denoise": Verb(verbs.denoise, "INPUT OUTPUT", ("workdir", "config", "model", "stage", "overwrite")),
+    "denoise": Verb(verbs.denoise, "INPUT OUTPUT", ("workdir", "config", "model", "stage", "overwrite", "dtype")),
     "train": Verb(verbs.train, "", ("config", "distributed", "coordinator", "hosts", "host_id"), ("workdir",)),
     "evaluate": Verb(verbs.evaluate, "NOISY CLEAN", ("stage", "json"), ("model",)),
     "inspect": Verb(verbs.inspect, "RUN", ("json",)),
@@ -63,9 +63,12 @@ def _define_flags() -> flags.FlagValues:
     own = flags.FlagValues()
     flags.DEFINE_string("config", None, "a preset's name or FILE.py[:ARGUMENT] (default: gan2gan)", own)
     flags.DEFINE_string("workdir", None, "the run folder (for denoise, default: OUTPUT_run)", own)
-    flags.DEFINE_string("model", None, "a run folder whose model to apply", own)
+    flags.DEFINE_string("model", None, "a run folder whose model to apply, or pretrained", own)
     flags.DEFINE_string("stage", None, "use an earlier stage of --model, such as round_1", own)
     flags.DEFINE_bool("overwrite", False, "replace existing results (never inputs)", own)
+    flags.DEFINE_string(
+        "dtype", "auto", "the results' type: same, float32, or auto for float32 only where rounding would harm", own
+    )
     flags.DEFINE_bool("json", False, "print JSON", own)
     flags.DEFINE_integer("tile", 256, "the side of shard's tiles (default: 256)", lower_bound=16, flag_values=own)
     flags.DEFINE_bool("distributed", False, "train with other processes, found through Slurm or a TPU slice", own)
@@ -146,6 +149,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return MISUSED if isinstance(error, Misuse) else FAILED
     except (progress.Cancelled, signals.Interrupted) as stop:
         name = signal.Signals(stop.signal_number).name
-        print(f"denoise-jax: stopped by {name}. Training resumes if you repeat the command.", file=sys.stderr)
+        print(f"denoise-jax: stopped by {name}. It resumes if you repeat the command.", file=sys.stderr)
         return SIGNALLED + stop.signal_number
     return 0

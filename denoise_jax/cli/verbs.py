@@ -37,6 +37,7 @@ def denoise(
     model: str | None,
     stage: str | None,
     overwrite: bool,
+    dtype: str,
 ) -> None:
     if model is not None and (workdir or config):
         raise UserError(
@@ -47,15 +48,17 @@ def denoise(
     from denoise_jax import pipeline
     from denoise_jax.inference.folders import FolderJob
 
-    job, results = FolderJob(Path(source), Path(output), overwrite), Path(output).resolve()
-    if model is not None:
-        written = job.apply(pipeline.load(model, stage))
-    else:
-        run = Path(workdir or results.with_name(f"{results.name}_run"))
-        if run.resolve().is_relative_to(results):
-            raise UserError(f"OUTPUT holds results only. Choose a --workdir outside {output}.")
-        written = pipeline.learn_and_apply(job, config or load_config(), run, _conclude)
-    print(f"Wrote {written} result(s) to {output}")
+    job, results = FolderJob(Path(source), Path(output), overwrite, dtype), Path(output).resolve()
+    run = Path(workdir or results.with_name(f"{results.name}_run"))
+    if model is None and run.resolve().is_relative_to(results):
+        raise UserError(f"OUTPUT holds results only. Choose a --workdir outside {output}.")
+    with job.reserved():
+        if model is None:
+            written = pipeline.learn_and_apply(job, config or load_config(), run, _conclude)
+        else:
+            written = job.apply(pipeline.load(model, stage))
+    place = output if Path(output).exists() else next(iter(job.results.values()))
+    print(f"Wrote {written} result(s) to {place}" + (f"; {job.present} were there already" if job.present else ""))
     if job.unreadable:
         raise UserError(
             f"{len(job.unreadable)} file(s) could not be read and have no result: {first_few(job.unreadable)}."

@@ -8,9 +8,12 @@ import numpy as np
 
 from denoise_jax.errors import UserError
 from denoise_jax.evaluation.metrics import PROTOCOL, score
+from denoise_jax.feed.pair_scales import reference_gain
 from denoise_jax.feed.sources import Pair
 from denoise_jax.images.image import Image, PixelSource, planes_of
+from denoise_jax.images.pixels import full_scale
 from denoise_jax.inference.model import Model
+from denoise_jax.inference.number_types import result_types
 
 SCORES = ("psnr", "ssim", "input_psnr", "input_ssim")
 
@@ -18,12 +21,14 @@ SCORES = ("psnr", "ssim", "input_psnr", "input_ssim")
 def evaluate(model: Model, pairs: Sequence[Pair]) -> dict[str, Any]:
     """One row per plane, and the means."""
     rows: list[dict[str, Any]] = []
-    with model.denoising([image for noisy, _ in pairs for image in noisy]) as denoised:
-        for noisy, clean in pairs:
+    gains, images = [reference_gain(*pair) for pair in pairs], [image for noisy, _ in pairs for image in noisy]
+    with model.denoising(images, dict(zip(images, result_types(images, "auto"), strict=True))) as denoised:
+        for (noisy, clean), gain in zip(pairs, gains, strict=True):
             references = planes_of(clean)
             for number, (name, before, after) in enumerate(_before_and_after(noisy, denoised)):
-                reference = references[number].read()
-                scores = dict(zip(SCORES, (*score(after, reference), *score(before, reference)), strict=True))
+                reference, scale = references[number].read(), gain * full_scale(before.dtype)
+                of_result, of_input = (score(np.divide(own, scale, dtype=float), reference) for own in (after, before))
+                scores = dict(zip(SCORES, (*of_result, *of_input), strict=True))
                 rows.append({"name": name if len(references) == 1 else f"{name}[{number}]", **scores})
     if not rows:
         raise UserError("There is nothing to evaluate. Give at least one pair of grey or RGB images.")

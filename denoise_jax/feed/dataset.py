@@ -16,10 +16,11 @@ from denoise_jax import progress
 from denoise_jax.errors import UserError
 from denoise_jax.feed import sources
 from denoise_jax.feed.batch import Batch
-from denoise_jax.feed.examples import Example, SyntheticNoise, common_colours, fingerprint, sensor_white
+from denoise_jax.feed.examples import Example, NothingToLearn, SyntheticNoise, common_colours, fingerprint
 from denoise_jax.feed.sampler import Sampler, host_share
 from denoise_jax.images.image import Channel, Plane
 from denoise_jax.images.scaling import Conversion, LearnedScaling, Profile, Scaling, measure
+from denoise_jax.images.validity import valid_pixels
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class LoadedExample:
     index: int  # Among the data set's examples.
     name: str
     pixels: Pixels
+    valid: np.ndarray  # Height x width.
     conversion: Conversion
 
 
@@ -45,7 +47,10 @@ def check_feeder(config: ConfigDict) -> None:
 
 
 class Dataset:
-    """With `noise`, each crop of a clean plane gets fresh noise. Without `scaling`, one is learned."""
+    """With `noise`, each crop of a clean plane gets fresh noise. Without `scaling`, one is learned.
+
+    Masks and empty planes are left out.
+    """
 
     def __init__(
         self,
@@ -53,6 +58,7 @@ class Dataset:
         config: ConfigDict,
         noise: SyntheticNoise | None = None,
         scaling: Scaling | None = None,
+        keeps_black: bool = False,
     ) -> None:
         self.examples, self._config, self._noise = examples, config, noise
         colours = common_colours(examples)
@@ -61,19 +67,26 @@ class Dataset:
         if scaling and scaling.colours != colours:
             own, other = ("RGB", "grey") if colours == 3 else ("grey", "RGB")
             raise UserError(f"{examples[0].lead.name} is {own}, but the model or the other training data is {other}.")
-        held = _load_sample(examples, config)
-        # Planes of a channel's commonest type set its scale. Others, and all under a given scaling, are fitted.
-        kinds = Counter(() if scaling else ((examples[at].lead.channel, examples[at].lead.dtype) for at in held))
+        loaded = _load_sample(examples, config)
+        valid = {index: _valid(pixels) for index, pixels in loaded.items()}
+        self._empty = {index for index in loaded if not valid[index].any()}
+        held = {index: (pixels, valid[index]) for index, pixels in loaded.items() if index not in self._empty}
+        if not held:
+            raise NothingToLearn(
+                f"There is too little to learn from: {examples[0].lead.name} and any other images are masks or empty."
+            )
+        # Planes of a channel's commonest type set its scale. Others, and those that a given scaling knows, are fitted.
+        kinds = Counter((examples[at].lead.channel, examples[at].lead.dtype) for at in held)
         self._own_types = {channel: dtype for (channel, dtype), _ in reversed(kinds.most_common())}
-        self.scaling: LearnedScaling = (
-            scaling if isinstance(scaling, LearnedScaling) else self._learn_scaling(colours, held)
-        )
+        self.scaling = self._learn_scaling(colours, held, keeps_black)
+        if isinstance(scaling, LearnedScaling):
+            # A lone channel is fitted to whichever of the model's it resembles.
+            self.scaling = scaling.extended(self.scaling) if len(self._own_types) > 1 else scaling
+            self._own_types = {
+                channel: dtype for channel, dtype in self._own_types.items() if not scaling.as_trained(channel)
+            }
         self._fitted: dict[int, Conversion] = {}
-        self._whites: dict[np.dtype, float] = {}
-        self.sample = [
-            LoadedExample(index, examples[index].lead.name, pixels, self._conversion(index, pixels))
-            for index, pixels in held.items()
-        ]
+        self.sample = [self._loaded(index, *both) for index, both in held.items()]
         self.fingerprint = fingerprint(examples)
 
     def noisy_pixels(self, index: int, pixels: Pixels) -> np.ndarray:
@@ -87,36 +100,36 @@ class Dataset:
         shares = [(group, min(len(group), max(1, count // channels))) for group in groups]
         return [group[(2 * at + 1) * len(group) // (2 * share)] for group, share in shares for at in range(share)]
 
-    def white(self, loaded: LoadedExample) -> float:
-        """The top of the sensor's range in model units, judged from all examples of this one's number type."""
-        dtype = self.examples[loaded.index].lead.dtype
-        if dtype not in self._whites:
-            self._whites[dtype] = sensor_white([own for own in self.examples if own.lead.dtype == dtype])
-        return self._whites[dtype] / loaded.conversion.span
-
     def _sets_scale(self, plane: Plane) -> bool:
         return (plane.channel, plane.dtype) in self._own_types.items()
 
-    def _learn_scaling(self, colours: int, held: dict[int, Pixels]) -> LearnedScaling:
+    def _learn_scaling(
+        self, colours: int, held: dict[int, tuple[Pixels, np.ndarray]], keeps_black: bool
+    ) -> LearnedScaling:
         members: dict[Channel, list[int]] = defaultdict(list)
         for index in held:
             if self._sets_scale(self.examples[index].lead):
                 members[self.examples[index].lead.channel].append(index)
         profiles: dict[Channel, list[Profile]] = {
             channel: [
-                measure(self.noisy_pixels(index, held[index])[..., :colours])
+                measure(self.noisy_pixels(index, held[index][0])[..., :colours], held[index][1])
                 for index in progress.track(indices[:: -(-len(indices) // PROFILED_PLANES)], "measure", "plane")
             ]
             for channel, indices in members.items()
         }
-        return LearnedScaling.learn(colours, profiles)
+        return LearnedScaling.learn(colours, profiles, keeps_black)
 
-    def _conversion(self, index: int, pixels: Pixels) -> Conversion:
+    def _loaded(self, index: int, pixels: Pixels, valid: np.ndarray) -> LoadedExample:
+        return LoadedExample(
+            index, self.examples[index].lead.name, pixels, valid, self._conversion(index, pixels, valid)
+        )
+
+    def _conversion(self, index: int, pixels: Pixels, valid: np.ndarray) -> Conversion:
         plane = self.examples[index].lead
         if self._sets_scale(plane) and (own := self.scaling.as_trained(plane.channel)):
             return own
         if index not in self._fitted:
-            self._fitted[index] = self.scaling.fit(plane.channel, measure(self.noisy_pixels(index, pixels)))
+            self._fitted[index] = self.scaling.fit(plane.channel, measure(self.noisy_pixels(index, pixels), valid))
         return self._fitted[index]
 
     def batches(
@@ -126,14 +139,17 @@ class Dataset:
         is_streamed = self._config.data.feeder == "tfdata"
         drawn_from = self.examples if is_streamed else [self.examples[loaded.index] for loaded in self.sample]
         areas = np.array([example.lead.height * example.lead.width for example in drawn_from])
+        areas[list(self._empty) if is_streamed else []] = 0
         sampler = Sampler(areas, size, self._config.seed, stream, transpose)
 
         def make_crop(number: int) -> Batch:
             """One row of a batch."""
             drawn, crop, rng = sampler.draw(number)
             loaded = self._decode(drawn) if is_streamed else self.sample[drawn]
-            conversion = loaded.conversion
-            cut: dict[str, Any] = {role: conversion.to_model(crop.cut(own)) for role, own in loaded.pixels.items()}
+            conversion, valid = loaded.conversion, crop.cut(loaded.valid[..., None])[..., 0]
+            cut: dict[str, Any] = {
+                role: conversion.to_model(crop.cut(own), valid) for role, own in loaded.pixels.items()
+            }
             if self._noise:
                 cut["noisy"] = cut["clean"] + self._noise.draw(rng, cut["clean"].shape) / np.float32(conversion.span)
             return Batch(cut["noisy"], cut.get("clean"), *np.array([loaded.index, conversion.index], np.int32))
@@ -150,7 +166,12 @@ class Dataset:
 
     def _decode(self, index: int) -> LoadedExample:
         pixels = _read(self.examples[index])
-        return LoadedExample(index, self.examples[index].lead.name, pixels, self._conversion(index, pixels))
+        return self._loaded(index, pixels, _valid(pixels))
+
+
+def _valid(pixels: Pixels) -> np.ndarray:
+    valid = np.logical_and.reduce([valid_pixels(own, has_noise=role == "noisy") for role, own in pixels.items()])
+    return np.broadcast_to(True, valid.shape) if valid.all() else valid  # The usual case takes no memory.
 
 
 def _read(example: Example) -> Pixels:

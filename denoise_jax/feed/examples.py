@@ -9,12 +9,18 @@ from ml_collections import ConfigDict
 
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.feed import sources
-from denoise_jax.images.image import Plane
+from denoise_jax.feed.pair_scales import reference_gain
+from denoise_jax.images.image import Image, Plane
 from denoise_jax.images.pixels import full_scale, is_grey, to_unit
+from denoise_jax.images.validity import valid_pixels
 from denoise_jax.synthetic_noise import KINDS
 
 SMALLEST_SIDE = 16
 SENSOR_MAXIMA = (255, 1023, 4095, 16383, 65535)
+
+
+class NothingToLearn(UserError):
+    """No image is large enough, or shows a picture."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +45,7 @@ def sensor_white(examples: Sequence[Example]) -> float:
     whites = []
     for example in examples[:: -(-len(examples) // 16)]:
         pixels = example.lead.read()
-        peak = float(np.max(pixels, where=np.isfinite(pixels), initial=0))
+        peak = float(np.max(pixels, where=valid_pixels(pixels, has_noise=False)[..., None], initial=0))
         # Unclipped noise and hot pixels reach far beyond 1.
         is_unit = pixels.dtype.kind == "f" and np.mean(pixels > 2) < 1e-3
         white = 1 if is_unit else next((m for m in SENSOR_MAXIMA if m >= peak), peak)
@@ -71,7 +77,10 @@ class SyntheticNoise:
 def noisy_examples(noisy: sources.Source | None) -> list[Example]:
     if noisy is None:
         raise UserError("There is nothing to learn from. Give the noisy images with --config.data.noisy=FOLDER.")
-    return usable([Example(noisy=plane) for plane in sources.planes(noisy)])
+    planes = sources.planes(noisy)
+    if len({plane.colours for plane in planes}) > 1:  # Grey masks may lie beside RGB images, and the reverse.
+        planes = [plane for plane in planes if valid_pixels(plane.read()).any()]
+    return usable([Example(noisy=plane) for plane in planes])
 
 
 def clean_examples(source: str) -> list[Example]:
@@ -82,7 +91,16 @@ def paired_examples(noisy: sources.Source, clean: str) -> list[Example]:
     pairs = sources.match(noisy, sources.open_source(clean, "clean"))
     if same := [images[0].name for images, partners in pairs if images[0].digest() == partners[0].digest()]:
         raise UserError(f"{first_few(same)} would be its own reference. data.noisy and data.clean must differ.")
+    pairs = [(images, _scaled(partners, reference_gain(images, partners))) for images, partners in pairs]
     return usable([Example(*both) for both in sources.plane_pairs(pairs)])
+
+
+def _scaled(images: Sequence[Image], gain: float) -> Sequence[Image]:
+    def scaled(image: Image) -> Image:
+        dtype = np.dtype("float32")
+        return replace(image, dtype=dtype, read=lambda position: (gain * to_unit(image.read(position))).astype(dtype))
+
+    return images if gain == 1 else [scaled(image) for image in images]
 
 
 def with_fixed_noise(examples: Sequence[Example], noise: SyntheticNoise, seed: int) -> list[Example]:
@@ -100,9 +118,8 @@ def with_fixed_noise(examples: Sequence[Example], noise: SyntheticNoise, seed: i
 def usable(examples: Sequence[Example]) -> list[Example]:
     kept = [example for example in examples if min(example.lead.height, example.lead.width) >= SMALLEST_SIDE]
     if not kept:
-        raise UserError(
-            f"There is too little to learn from: no grey or RGB image is even {SMALLEST_SIDE} pixels on each side. "
-            "About 128x128 pixels are needed. Add images, or apply a trained model with --model."
+        raise NothingToLearn(
+            f"There is too little to learn from: no grey or RGB image is even {SMALLEST_SIDE} pixels on each side."
         )
     return kept
 
@@ -115,7 +132,7 @@ def common_colours(examples: Sequence[Example]) -> int:
     if coloured and grey:
         raise UserError(
             f"Grey images ({first_few(grey)}) and RGB images (such as {coloured.name}) cannot share a model. "
-            "Put each kind in a folder of its own."
+            "Put each kind in a folder of its own, or use --model=pretrained."
         )
     return 3 if coloured else 1
 

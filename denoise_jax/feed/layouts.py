@@ -1,10 +1,16 @@
-"""Which of a folder's files are noisy, which are clean and which belong together, in the public sets' own layouts."""
+"""Which of a folder's files are noisy, which are clean and which belong together, in the public sets' own layouts.
 
+A folder is taken for a public set only if every image in it is named as that set's are.
+"""
+
+import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+log = logging.getLogger(__name__)
 
 Role = Literal["noisy", "clean"]
 Purpose = Literal["train", "test"]
@@ -25,7 +31,7 @@ Layout = Callable[[Path, Sequence[Path], Role, Purpose], list[KeyedPath] | None]
 def _sidd(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[KeyedPath] | None:
     """SIDD-Medium, -Small and -Full: SCENE/0001_NOISY_SRGB_010.PNG and ..._GT_SRGB_010.PNG."""
     found = [(match, path) for path in files if (match := re.fullmatch(r"(\d+_)?(NOISY|GT)_SRGB_(\d+)", path.stem))]
-    if not found:
+    if len(found) < len(files):
         return None
     marker = "NOISY" if role == "noisy" else "GT"
     return [
@@ -37,12 +43,14 @@ def _sidd(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> li
 
 def _polyu_and_cc(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[KeyedPath] | None:
     """NAME_real beside NAME_mean. PolyU's crops are its benchmark, so they are preferred to its full images."""
+    if not all(re.search(r"._(real|mean|ours)$", path.stem, re.IGNORECASE) for path in files):
+        return None
     files = [path for path in files if path.parent.name == "CroppedImages"] or files
     marked: dict[str, dict[str, Path]] = {"real": {}, "mean": {}, "ours": {}}
     for path in files:
         if match := re.fullmatch(r"(.+)_(real|mean|ours)", _key(root, path), re.IGNORECASE):
             marked[match[2].lower()][match[1]] = path
-    if not marked["real"].keys() & marked["mean"].keys():
+    if not marked["real"] or marked["real"].keys() != marked["mean"].keys():
         return None
     return [KeyedPath(key, path) for key, path in marked["real" if role == "noisy" else "mean"].items()]
 
@@ -56,7 +64,12 @@ def _fmd(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> lis
         if (match := pattern.fullmatch(path.absolute().as_posix())) and (match["field"] or match["type"] == "test_mix")
     ]
     # Users have folders called raw too. FMD's come with a gt folder beside them.
-    if not found or not (found[0][1].absolute().parents[2 if found[0][0]["field"] else 1] / "gt").is_dir():
+    if (
+        len(found) < len(files)
+        or not (found[0][1].absolute().parents[2 if found[0][0]["field"] else 1] / "gt").is_dir()
+    ):
+        return None
+    if any(match["level"] == "gt" and match["field"] and match["name"] != "avg50" for match, _ in found):
         return None
     mixed = [item for item in found if not item[0]["field"]]
     held_out = [item for item in found if item[0]["field"] == "19"]
@@ -71,6 +84,8 @@ def _fmd(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> lis
 
 def _div2k_and_flickr2k(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[KeyedPath] | None:
     """The high-resolution folders, without the low-resolution copies beside them."""
+    if not all(re.fullmatch(r"\d{4,6}(x\d\w?)?", path.stem) for path in files):
+        return None
     training = [path for path in files if path.parent.name in ("DIV2K_train_HR", "Flickr2K_HR")]
     validation = [path for path in files if path.parent.name == "DIV2K_valid_HR"]
     chosen = (validation or training) if purpose == "test" else (training or validation)
@@ -95,6 +110,10 @@ LAYOUTS: tuple[Layout, ...] = (_sidd, _polyu_and_cc, _fmd, _div2k_and_flickr2k, 
 def arrange_images(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[KeyedPath]:
     for layout in LAYOUTS if root.is_dir() else ():
         if (entries := layout(root, files, role, purpose)) is not None:
+            if entries:
+                log.info(
+                    "By the names in %s, %d of its %d images are the %s ones.", root, len(entries), len(files), role
+                )
             return entries
     return [KeyedPath(_key(root, path), path) for path in files]
 

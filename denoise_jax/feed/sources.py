@@ -9,8 +9,8 @@ from types import ModuleType
 
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.feed.layouts import KeyedPath, Purpose, Role, arrange_images, arrange_matlab
-from denoise_jax.images.files import find_images, list_files, open_file
-from denoise_jax.images.formats.matlab import open_variable
+from denoise_jax.images.files import find_images, find_inputs, list_files, open_files
+from denoise_jax.images.formats.matlab import holds_variable, open_variable
 from denoise_jax.images.image import Image, Plane, planes_of
 
 TFDS_PREFIX = "tfds:"
@@ -47,9 +47,12 @@ def open_source(source: str, role: Role, purpose: Purpose = "train") -> Source:
 
 
 def _open_folder(root: Path, role: Role, purpose: Purpose) -> Source:
-    if entries := arrange_matlab(root, list_files(root), role):
+    entries = arrange_matlab(root, list_files(root), role)
+    if entries and holds_variable(entries[0].path, entries[0].variable):
         return [(entry.key, [open_variable(entry.path, entry.variable)]) for entry in entries]
-    return [(entry.key, open_file(entry.path).images) for entry in _arrange(root, find_images(root), role, purpose)]
+    entries = _arrange(root, find_inputs(root) if role == "noisy" else find_images(root), role, purpose)
+    keys = {entry.path: entry.key for entry in entries}
+    return [(keys[file.path], file.images) for file in open_files(list(keys))]
 
 
 def _arrange(root: Path, files: Sequence[Path], role: Role, purpose: Purpose) -> list[KeyedPath]:

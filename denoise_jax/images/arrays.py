@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,25 +13,46 @@ from denoise_jax.errors import UserError
 from denoise_jax.images.image import Calibration, Image, PixelSource, colour_samples, plane_axes
 
 
+@dataclass(frozen=True)
+class Labels:
+    axes: str | None = None
+    calibration: Calibration = field(default_factory=Calibration)
+    origin: tuple[Path, int] | None = None  # The file, and which of its images this is.
+
+
 class ImageArray(np.ndarray):
     """An array that remembers its axes, its calibration and its file, so that a result can be saved like that file.
 
-    A model's result keeps them. Slices and arithmetic do not, since they may no longer be true.
+    Copies, casts, arithmetic and a model's result keep them. Whatever changes the shape or reorders the axes does not.
     """
 
-    axes: str | None = None
-    calibration: Calibration = Calibration()
-    origin: tuple[Path, int] | None = None  # The file, and which of its images this is.
+    _labels = Labels()
+    _layout: tuple[tuple[int, ...], ...] = ()  # For which they hold. NumPy transposes an array after it has made it.
+
+    def __array_finalize__(self, source: Any) -> None:
+        if isinstance(source, ImageArray) and source.shape == self.shape:
+            self._labels, self._layout = source.labels, _layout(source if np.may_share_memory(self, source) else self)
 
     def __array_wrap__(self, array: np.ndarray, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array.view(np.ndarray)
+        plain = array.view(np.ndarray)
+        return plain[()] if return_scalar else labelled(plain, self.labels) if plain.shape == self.shape else plain
+
+    @property
+    def labels(self) -> Labels:
+        return self._labels if self._layout == _layout(self) else Labels()
+
+    axes = property(lambda self: self.labels.axes)
+    calibration = property(lambda self: self.labels.calibration)
+    origin = property(lambda self: self.labels.origin)
 
 
-def labelled(
-    pixels: np.ndarray, axes: str | None, calibration: Calibration, origin: tuple[Path, int] | None
-) -> ImageArray:
+def _layout(array: np.ndarray) -> tuple[tuple[int, ...], ...]:
+    return array.shape, tuple(map(abs, array.strides))
+
+
+def labelled(pixels: np.ndarray, labels: Labels) -> ImageArray:
     array = pixels.view(ImageArray)
-    array.axes, array.calibration, array.origin = axes, calibration, origin
+    array._labels, array._layout = labels, _layout(array)
     return array
 
 
@@ -70,7 +92,7 @@ def open_array(array: Any, axes: str | None = None, name: str = "the array") -> 
 
     @cache
     def digest() -> str:
-        hashed = hashlib.sha256()
+        hashed = hashlib.sha256(stack_axes.strip("Q").encode())  # Other axes make other planes of the same bytes.
         for position in np.ndindex(*pixels.shape[:-3]):
             hashed.update(pixels[position].tobytes())
         return hashed.hexdigest()
@@ -87,11 +109,11 @@ def open_array(array: Any, axes: str | None = None, name: str = "the array") -> 
     )
 
 
-def array_like(array: Any, axes: str | None, image: Image, pixels: PixelSource) -> np.ndarray:
+def array_like(array: Any, axes: str | None, image: Image, pixels: PixelSource, dtype: np.dtype) -> np.ndarray:
     """An array with the layout and labels of the one that was opened as `image`, and new pixels."""
     array = np.asanyarray(array)
-    result = np.empty(array.shape, array.dtype)
+    result = np.empty(array.shape, dtype.newbyteorder(array.dtype.byteorder))
     view = _stack_first(result, axes_of(array, axes))
     for position in image.positions():
         view[position] = pixels(image, position)
-    return labelled(result, array.axes, array.calibration, array.origin) if isinstance(array, ImageArray) else result
+    return labelled(result, array.labels) if isinstance(array, ImageArray) else result

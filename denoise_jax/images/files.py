@@ -2,33 +2,48 @@
 
 import logging
 import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from denoise_jax.atomic import atomic_path
 from denoise_jax.errors import UserError, first_few
-from denoise_jax.images.arrays import ImageArray, axes_of, labelled
-from denoise_jax.images.formats.base import ImageFile, decoding
+from denoise_jax.images.arrays import ImageArray, Labels, axes_of, labelled
+from denoise_jax.images.formats.base import TIFF_SUFFIXES, Changes, ImageFile, decoding
+from denoise_jax.images.formats.stamps import read_stamp
 from denoise_jax.images.formats.table import (
     FORMATS,
-    UNSUPPORTED_SUFFIXES,
+    RAW_SUFFIXES,
     folder_format,
+    format_by_content,
     format_by_suffix,
     format_names,
 )
+from denoise_jax.images.image import Calibration, Image, Position
 
 log = logging.getLogger(__name__)
 
-SIGNATURE_BYTES = 512
+ZARR_MARKS = (".zgroup", ".zarray", "zarr.json")
+RUN_MARKS = ("run.json", "models")  # A run folder has both.
+UNREMARKED = ("thumbs.db", "desktop.ini", ".companion.ome")  # The last is written with its set.
+
+
+def _is_one_image(folder: Path) -> bool:
+    return bool(folder_format(folder)) or any((folder / mark).is_file() for mark in ZARR_MARKS)
+
+
+def _is_searched(folder: Path) -> bool:
+    return folder.name[0] != "." and not all((folder / mark).exists() for mark in RUN_MARKS)
 
 
 def list_files(source: Path) -> list[Path]:
-    """The file `source`, or the files under that folder, in a fixed order and without hidden ones.
+    """The file `source`, or the files under that folder, in a fixed order and without hidden ones and runs.
 
     A folder that is one image counts as a file.
     """
-    if source.is_file() or folder_format(source):
+    if source.is_file() or _is_one_image(source):
         return [source]
     if not source.is_dir():
         raise UserError(f"{source} does not exist. Give the path of an image or of a folder of images.")
@@ -39,38 +54,71 @@ def list_files(source: Path) -> list[Path]:
     files, visited = [], set()
     for folder, subfolders, names in os.walk(source, followlinks=True, onerror=refuse):
         visited.add(Path(folder).resolve())
-        images = [name for name in subfolders if folder_format(Path(folder, name))]
+        images = [name for name in subfolders if _is_one_image(Path(folder, name))]
         subfolders[:] = sorted(
             name
             for name in subfolders
-            if name[0] != "." and name not in images and Path(folder, name).resolve() not in visited
+            if _is_searched(Path(folder, name)) and name not in images and Path(folder, name).resolve() not in visited
         )
         files += [Path(folder, name) for name in (*names, *images) if name[0] != "."]
     return sorted(files)
 
 
+def _is_readable(path: Path) -> bool:
+    """A file with one of our suffixes counts even if it is damaged, so that it is named as such."""
+    if format_by_suffix(path.suffix):
+        return True
+    is_candidate = path.is_file() and os.access(path, os.R_OK) and path.suffix.lower() not in RAW_SUFFIXES
+    return is_candidate and format_by_content(path) is not None
+
+
 def find_images(source: Path) -> list[Path]:
-    files = list_files(source)
-    images = [path for path in files if format_by_suffix(path.suffix)]
+    """Whatever else lies there is named."""
+    images, skipped = [], defaultdict(list)
+    for path in list_files(source):
+        if _is_readable(path):
+            images.append(path)
+        elif not path.name.lower().endswith(UNREMARKED):
+            skipped[path.suffix.lower()].append(path)
+    others = "; ".join(first_few(paths, 2) for paths in skipped.values())
+    if not images and others:
+        raise UserError(f"Only {format_names('and')} are read, and not {others}. Export to one of those.")
     if not images:
-        raise UserError(
-            f"There is no {format_names('or')} image at {source}. Check the path, or export to one of those."
-        )
-    if skipped := [path for path in files if path.suffix.lower() in UNSUPPORTED_SUFFIXES]:
-        log.warning("Skipping %s: only %s are read.", first_few(skipped), format_names("and"))
+        raise UserError(f"There is no {format_names('or')} image at {source}. Check the path.")
+    if others:
+        log.warning("Skipping %s: only %s are read.", others, format_names("and"))
     return images
+
+
+def find_inputs(source: Path) -> list[Path]:
+    """Noisy images: without earlier results, unless there is nothing else."""
+    found = find_images(source)
+    results = {path: None for path in found if read_stamp(path)}
+    if 0 < len(results) < len(found):
+        log.info("Leaving out earlier results: %s.", first_few(list(results)))
+    return [path for path in found if path not in results] or found
 
 
 def open_file(path: Path) -> ImageFile:
     with decoding(path):
-        if known := folder_format(path):
+        if known := folder_format(path) or format_by_content(path):
             return known.open(path)
-        with path.open("rb") as file:
-            start = file.read(SIGNATURE_BYTES)
-        for known in FORMATS:
-            if start.startswith(known.signatures):
-                return known.open(path)
-        raise ValueError(f"it is not a {format_names('or')} file" if start else "the file is empty")
+        raise ValueError(f"it is not a {format_names('or')} file" if path.stat().st_size else "the file is empty")
+
+
+def open_files(paths: Sequence[Path], on_error: Callable[[Path, UserError], None] | None = None) -> Iterator[ImageFile]:
+    """A set of files that hold images together is opened once, under the first one's path."""
+    opened: set[Path] = set()
+    for path in (path for path in paths if path not in opened):
+        try:
+            file = open_file(path)
+        except UserError as error:
+            if on_error is None:
+                raise
+            on_error(path, error)
+        else:
+            opened.update(part.path for part in file.parts)
+            yield file
 
 
 def read_image(path: str | os.PathLike[str], series: int = 0) -> ImageArray:
@@ -84,7 +132,7 @@ def read_image(path: str | os.PathLike[str], series: int = 0) -> ImageArray:
     pixels = np.empty(image.shape, image.dtype)
     for position in image.positions():
         pixels[position] = image.read(position).reshape(image.shape[len(position) :])
-    return labelled(pixels, image.axes, image.calibration, (file.path, series))
+    return labelled(pixels, Labels(image.axes, image.calibration, (file.path, series)))
 
 
 def write_image(path: str | os.PathLike[str], image: np.ndarray, axes: str | None = None) -> None:
@@ -93,24 +141,42 @@ def write_image(path: str | os.PathLike[str], image: np.ndarray, axes: str | Non
     An image from `read_image`, or a model's result for one, keeps its file's metadata when the format is the same.
     """
     path, image = Path(path), np.asanyarray(image)
-    axes = axes_of(image, axes)
+    axes, pixels = axes_of(image, axes), np.asarray(image)
     origin, series = getattr(image, "origin", None) or (None, 0)
     if origin and not origin.exists():
         log.warning("%s is gone, so %s is saved without its metadata.", origin, path)
         origin = None
     file, target = open_file(origin) if origin else None, format_by_suffix(path.suffix)
+    if file and (series >= len(file.images) or file.images[series].shape != pixels.shape):
+        raise UserError(f"{file.path} changed after it was read. Save np.asarray(image) to go without its metadata.")
     with atomic_path(path) as partial:
-        if file and path.suffix.lower() in file.result_suffixes:
-            _write_like(file, series, partial, np.asarray(image))
+        if file and _can_follow(file, file.images[series], pixels, axes, path.suffix.lower()):
+            lost = _write_like(file, file.images[series], partial, path, pixels)
         elif target and target.save:
-            target.save(partial, np.asarray(image), axes)
+            target.save(partial, _as_shown(pixels, getattr(image, "calibration", Calibration())), axes)
+            lost = ["the metadata"] if file else []
         else:
             suffixes = " or ".join(known.suffixes[0] for known in FORMATS if known.save)
             raise UserError(f"Cannot save an array as {path.name}. Use {suffixes}.")
+    if lost:
+        log.warning("Not carried over from %s to %s: %s.", origin, path, "; ".join(lost))
 
 
-def _write_like(file: ImageFile, series: int, destination: Path, pixels: np.ndarray) -> None:
-    own = file.images[series] if series < len(file.images) else None
-    if own is None or (pixels.dtype, pixels.shape) != (own.dtype, own.shape):
-        raise UserError(f"{file.path} changed after it was read. Save np.asarray(image) to go without its metadata.")
-    file.write(destination, lambda image, at: np.atleast_3d(pixels[at]) if image is own else image.read(at))
+def _can_follow(file: ImageFile, own: Image, pixels: np.ndarray, axes: str, suffix: str) -> bool:
+    """Whether the array can be saved with that file's metadata."""
+    suffixes = (*file.suffixes_for(Changes({own: pixels.dtype})), *TIFF_SUFFIXES)
+    return axes == own.axes and pixels.dtype in (own.dtype, np.float32) and suffix in suffixes
+
+
+def _write_like(file: ImageFile, own: Image, partial: Path, path: Path, pixels: np.ndarray) -> Sequence[str]:
+    def new_pixels(image: Image, position: Position) -> np.ndarray:
+        return np.atleast_3d(pixels[position]) if image is own else image.read(position)
+
+    if any(image.plane_samples for image in file.images if image is not own):
+        log.warning("%s holds other images too. They are copied to %s as they are.", file.path, path)
+    return file.write_as(partial, path.suffix, new_pixels, Changes({own: pixels.dtype}, {file.path.name: path.name}))
+
+
+def _as_shown(pixels: np.ndarray, calibration: Calibration) -> np.ndarray:
+    """For a new file, in which zero is black."""
+    return np.invert(pixels) if calibration.white_is_zero and pixels.dtype.kind == "u" else pixels

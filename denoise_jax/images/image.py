@@ -36,6 +36,7 @@ class Calibration:
 
     spacing: Mapping[str, Spacing] = field(default_factory=dict)  # By axis.
     channel_names: tuple[str, ...] = ()
+    white_is_zero: bool = False  # Higher values are shown darker.
 
 
 @dataclass(frozen=True, eq=False)

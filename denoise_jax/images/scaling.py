@@ -10,7 +10,8 @@ import numpy as np
 from scipy import ndimage
 
 from denoise_jax.images.image import Channel
-from denoise_jax.images.pixels import blocks, fill_missing, full_scale, to_unit
+from denoise_jax.images.pixels import blocks, full_scale, to_unit
+from denoise_jax.images.validity import fill_invalid, valid_pixels
 
 Spread = tuple[float, float, float]  # Lowest, median and highest among the training images.
 
@@ -18,6 +19,8 @@ MEASURED_BLOCKS = 2**16
 NOISE_BLOCK = 16
 # An input is rescaled when that brings its noise and contrast, together, this much closer (in log units) to training.
 RESCALE_EVIDENCE = 1.2
+MOST_CONTRAST = 2  # Times the training images'. An image is not amplified further for the sake of its noise.
+OFFSET_SLACK = 0.15  # In model units.
 UNLIKE_FACTOR = 1.5
 UNLIKE = "the noise is unlike the model's ({}), so the result may be poor. Training on these images would do better."
 
@@ -32,18 +35,18 @@ class Profile:
     graininess: float  # Noise at twice the pixel size over noise at the pixel size: 1 when white.
 
 
-def measure(pixels: np.ndarray) -> Profile:
-    """Profile one plane, blind to hot pixels, missing values and constant areas."""
-    return Profile(*_intensity_range(pixels), *_noise(pixels))
+def measure(pixels: np.ndarray, valid: np.ndarray) -> Profile:
+    """Profile one plane's valid pixels, blind to hot ones."""
+    return Profile(*_intensity_range(pixels, valid), *_noise(pixels, valid))
 
 
-def _sampled_blocks(pixels: np.ndarray, side: int, most: int) -> np.ndarray:
+def _sampled_blocks(pixels: np.ndarray, valid: np.ndarray, side: int, most: int) -> np.ndarray:
     stride = max(side, math.ceil(math.sqrt(pixels.shape[0] * pixels.shape[1] / most)))
-    return to_unit(blocks(pixels, side, stride))
+    return np.where(blocks(valid[..., None], side, stride), to_unit(blocks(pixels, side, stride)), np.nan)
 
 
-def _intensity_range(pixels: np.ndarray) -> tuple[float, float]:
-    cells = _sampled_blocks(pixels, min(3, *pixels.shape[:2]), MEASURED_BLOCKS)
+def _intensity_range(pixels: np.ndarray, valid: np.ndarray) -> tuple[float, float]:
+    cells = _sampled_blocks(pixels, valid, min(3, *pixels.shape[:2]), MEASURED_BLOCKS)
     cells = np.sort(cells.reshape(*cells.shape[:2], -1, cells.shape[-1]), axis=2)
     finite = np.isfinite(cells).all(axis=(2, 3))
     # A cell beside a constant one may straddle its edge.
@@ -53,10 +56,10 @@ def _intensity_range(pixels: np.ndarray) -> tuple[float, float]:
     return float(dark), float(bright)
 
 
-def _noise(pixels: np.ndarray) -> tuple[float, float]:
+def _noise(pixels: np.ndarray, valid: np.ndarray) -> tuple[float, float]:
     if min(pixels.shape[:2]) < NOISE_BLOCK:
         return 0.0, 0.0
-    cells = _sampled_blocks(pixels, NOISE_BLOCK, 1024).reshape(-1, NOISE_BLOCK, NOISE_BLOCK, pixels.shape[-1])
+    cells = _sampled_blocks(pixels, valid, NOISE_BLOCK, 1024).reshape(-1, NOISE_BLOCK, NOISE_BLOCK, pixels.shape[-1])
     cells = cells[np.isfinite(cells).all(axis=(1, 2, 3))]
     energies = []
     for _ in range(2):
@@ -81,6 +84,10 @@ def merge(profiles: Sequence[Profile]) -> Profile:
     )
 
 
+def _stack_profile(planes: Iterable[np.ndarray], has_noise: bool) -> Profile:
+    return merge([measure(plane, valid_pixels(plane, has_noise)) for plane in planes])
+
+
 @dataclass(frozen=True)
 class Conversion:
     """How one image's channel enters the network: (unit value - offset) / span, as the model's channel `index`."""
@@ -91,8 +98,13 @@ class Conversion:
     colours: int
     remarks: tuple[str, ...] = ()
 
-    def to_model(self, pixels: np.ndarray) -> np.ndarray:
-        return fill_missing(((to_unit(pixels[..., : self.colours]) - self.offset) / self.span).astype(np.float32))
+    def to_model(self, pixels: np.ndarray, valid: np.ndarray | None = None) -> np.ndarray:
+        """Invalid pixels are filled in. Without `valid`, those are the missing values."""
+        pixels = pixels[..., : self.colours]
+        valid = valid_pixels(pixels, has_noise=False) if valid is None else valid
+        if not valid.any():
+            return np.zeros(pixels.shape, np.float32)
+        return ((to_unit(fill_invalid(pixels, valid)) - self.offset) / self.span).astype(np.float32)
 
     def stored_span(self, dtype: np.dtype) -> float:
         """How many stored values one model unit is."""
@@ -130,6 +142,14 @@ class ChannelScale:
     noise: Spread
     graininess: Spread
 
+    def noise_matching(self, profile: Profile, gain: float) -> float:
+        """The least further gain that brings an image's noise among the training images'."""
+        noise, contrast = gain * profile.noise, gain * (profile.bright - profile.dark)
+        if not noise or not self.noise[0]:
+            return 1.0
+        most = max(1.0, MOST_CONTRAST * self.contrast[2] / contrast) if contrast else math.inf
+        return min(most, float(np.clip(noise, self.noise[0], self.noise[2])) / noise)
+
     def mismatch(self, profile: Profile, gain: float) -> float:
         """How far, in log units, an image multiplied by `gain` lies outside the training images."""
         noise, contrast = gain * profile.noise, gain * (profile.bright - profile.dark)
@@ -159,19 +179,30 @@ class LearnedScaling(Scaling):
 
     kind = "learned"
     channels: tuple[ChannelScale, ...]
+    keeps_black: bool = False  # Whether zero is zero in model units, as it is for a camera's RGB.
 
     @classmethod
-    def learn(cls, colours: int, profiles: Mapping[Channel, Sequence[Profile]]) -> Self:
-        scales = []
+    def learn(cls, colours: int, profiles: Mapping[Channel, Sequence[Profile]], keeps_black: bool = False) -> Self:
+        scales, keeps_black = [], keeps_black and colours == 3
         for channel, seen in sorted(profiles.items()):
-            whole = merge(seen)
-            span = max(whole.bright - whole.dark, whole.noise) or 1.0
+            offset, span = _offset_and_span(merge(seen), keeps_black)
             spreads = (
                 _spread(values)
                 for values in zip(*((p.bright - p.dark, p.noise, p.graininess) for p in seen), strict=True)
             )
-            scales.append(ChannelScale(channel, whole.dark, span, *spreads))
-        return cls(colours, tuple(scales))
+            scales.append(ChannelScale(channel, offset, span, *spreads))
+        return cls(colours, tuple(scales), keeps_black)
+
+    def extended(self, learned: Self) -> Self:
+        """With the channels of `learned` that this lacks, scaled so that their noise is what the network knows."""
+        known = {scale.channel for scale in self.channels}
+        new = [scale for scale in learned.channels if scale.channel not in known]
+        scales = [] if new and len(new) == len(learned.channels) else list(self.channels)
+        for scale in new:
+            like = self.channels[min(len(scales), len(self.channels) - 1)]
+            is_measured = scale.noise[1] and like.noise[1]
+            scales.append(replace(scale, span=like.span * scale.noise[1] / like.noise[1]) if is_measured else scale)
+        return replace(self, channels=tuple(scales))
 
     @classmethod
     def from_fields(cls, **stored: Any) -> Self:
@@ -179,13 +210,13 @@ class LearnedScaling(Scaling):
         for scale in stored["channels"]:
             spreads = (tuple(scale[name]) for name in ("contrast", "noise", "graininess"))
             scales.append(ChannelScale(Channel(*scale["channel"]), scale["offset"], scale["span"], *spreads))
-        return cls(stored["colours"], tuple(scales))
+        return cls(stored["colours"], tuple(scales), stored.get("keeps_black", False))
 
     def __str__(self) -> str:
         return "RGB" if self.colours == 3 else f"{len(self.channels)} grey channel(s)"
 
     def conversion(self, channel: Channel, planes: Iterable[np.ndarray], has_noise: bool = True) -> Conversion:
-        profile = merge([measure(plane) for plane in planes])
+        profile = _stack_profile(planes, has_noise)
         # Without noise, its contrast alone says which intensity scale an image is on.
         return self.fit(channel, profile if has_noise else replace(profile, noise=0.0))
 
@@ -199,23 +230,47 @@ class LearnedScaling(Scaling):
         """The conversion for an image that may be on another intensity scale, or of a channel not trained on."""
         known = self.as_trained(channel)
         indices = [known.index] if known else range(len(self.channels))
-        # Bit depths and number types differ by powers of two, near enough.
+        # Bit depths and number types differ by powers of two, near enough. What is left is matched by the noise.
         _, index, gain = min(
             (self.channels[index].mismatch(profile, 2.0**power) + (RESCALE_EVIDENCE if power else 0), index, 2.0**power)
             for index in indices
             for power in range(-64, 65)
         )
         scale = self.channels[index]
-        offset, span = scale.offset / gain, scale.span / gain
         remarks = [] if gain == 1 else ["on another intensity scale than the model's, so rescaled for it and back."]
-        if not -0.5 < (profile.dark - offset) / span < 1.5:  # Another camera offset.
+        gain *= scale.noise_matching(profile, gain)
+        offset, span = scale.offset / gain, scale.span / gain
+        dark, bright = ((value - offset) / span for value in (profile.dark, profile.bright))
+        is_raised = bright > 1 + OFFSET_SLACK and dark > OFFSET_SLACK and not self.keeps_black
+        # A clean image's brightness sets the noise that is added to it, so it is shifted less readily.
+        is_shifted = dark < -OFFSET_SLACK or is_raised if profile.noise else not -0.5 < dark < 1.5
+        if is_shifted:  # Another camera offset.
             offset = profile.dark
-        noise, tolerance = gain * profile.noise, math.log(UNLIKE_FACTOR)
-        if _log_distance(noise, scale.noise[0], scale.noise[2]) > tolerance:
-            remarks.append(UNLIKE.format("stronger" if noise > scale.noise[1] else "weaker"))
+        tolerance = math.log(UNLIKE_FACTOR)
+        if _log_distance(gain * profile.noise, scale.noise[0], scale.noise[2]) > tolerance:
+            remarks.append(UNLIKE.format("weaker"))
         elif _log_distance(profile.graininess, scale.graininess[0], scale.graininess[2]) > tolerance:
             remarks.append(UNLIKE.format("coarser" if profile.graininess > scale.graininess[1] else "finer"))
         return Conversion(index, offset, span, self.colours, tuple(remarks))
 
 
-SCALINGS: dict[str, type[Scaling]] = {scaling.kind: scaling for scaling in (LearnedScaling,)}
+@dataclass(frozen=True)
+class OwnScaling(Scaling):
+    """Each image is brought to a range of about 0 to 1, for a network that does not depend on the scale.
+
+    In RGB zero stays zero, because a camera's bias is measured from there.
+    """
+
+    kind = "own"
+
+    def conversion(self, channel: Channel, planes: Iterable[np.ndarray], has_noise: bool = True) -> Conversion:
+        profile = _stack_profile(planes, has_noise)
+        return Conversion(0, *_offset_and_span(profile, keeps_black=self.colours == 3), self.colours)
+
+
+def _offset_and_span(profile: Profile, keeps_black: bool) -> tuple[float, float]:
+    offset = 0.0 if keeps_black and profile.dark > -profile.bright / 2 else profile.dark
+    return offset, max(profile.bright - offset, offset - profile.dark, profile.noise) or 1.0
+
+
+SCALINGS: dict[str, type[Scaling]] = {scaling.kind: scaling for scaling in (LearnedScaling, OwnScaling)}

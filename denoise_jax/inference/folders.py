@@ -1,75 +1,155 @@
-"""Denoising files: where each result goes, what must never be overwritten, and carrying on past a bad file."""
+"""Denoising files: doing only what is missing, and carrying on past a bad file."""
 
+import hashlib
 import logging
 import math
-import os
-import unicodedata
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from denoise_jax import progress
-from denoise_jax.atomic import atomic_path
+from denoise_jax.atomic import atomic_path, remove_partial_files
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.feed import sources
-from denoise_jax.images.files import find_images, open_file
-from denoise_jax.images.formats.base import ImageFile
+from denoise_jax.images.files import find_inputs, open_files
+from denoise_jax.images.formats.base import TIFF_SUFFIXES, Changes, ImageFile
+from denoise_jax.images.formats.stamps import add_stamp, read_stamp
 from denoise_jax.images.formats.table import format_by_suffix
 from denoise_jax.images.image import Image
+from denoise_jax.inference import destination
 from denoise_jax.inference.model import Model
+from denoise_jax.inference.number_types import check_choice, result_types
 
 log = logging.getLogger(__name__)
 
 
 class FolderJob:
-    """Everything that can be checked is checked on construction, before any long work."""
+    """A file or folder, and its results. Construction reads headers alone."""
 
-    def __init__(self, source: Path, output: Path, overwrite: bool) -> None:
-        self.location, paths = str(source), find_images(source)
+    def __init__(self, source: Path, output: Path, overwrite: bool, dtype: str = "auto") -> None:
+        check_choice(dtype)
+        self.location, self._inputs = str(source), find_inputs(source)
+        self._output, self._overwrite, self._choice = output, overwrite, dtype
+        is_single = self._inputs == [source]
+        self._root = source.parent if is_single else source
+        self._is_named = is_single and format_by_suffix(output.suffix) is not None and not output.is_dir()
+        self._dtypes: dict[Image, np.dtype] = {}
+        self._hash = cache(_hash_file)
         self.unreadable: list[Path] = []
-        self.files: list[ImageFile] = []
-        for path in paths:
-            try:
-                self.files.append(open_file(path))
-            except UserError as error:
-                self._skip(path, error, is_last=len(self.unreadable) == len(paths) - 1)
-        self.results = _result_paths(source, self.files, output)
-        _check_results(paths, list(self.results.values()), output, overwrite)
+        self.files = list(open_files(self._inputs, self._skip))
+        self.results: dict[Path, Path] = {}  # By input, once checked.
+        self.present = 0  # How many of them an earlier command left.
 
-    def _skip(self, path: Path, error: UserError, is_last: bool = False) -> None:
-        if is_last:
+    def _skip(self, path: Path, error: UserError) -> None:
+        self.unreadable.append(path)
+        if len(self.unreadable) == len(self._inputs):
             raise error
         log.error("%s", error)
-        self.unreadable.append(path)
+
+    @property
+    def _images(self) -> list[Image]:
+        return [image for file in self.files for image in file.images]
+
+    def reserved(self) -> AbstractContextManager[None]:
+        return destination.reserved(self._output, self._is_named)
 
     def source(self, memory_mb: int) -> sources.Source:
         """Damage inside the pixel data shows only on decoding, and must not end a training half way.
 
         So every file is decoded now. If all fit in `memory_mb`, training is handed the pixels.
         """
-        size = sum(math.prod(image.shape) * image.dtype.itemsize for file in self.files for image in file.images)
+        size = sum(math.prod(image.shape) * image.dtype.itemsize for image in self._images)
         readable: dict[Path, list[Image]] = {}
         for file in progress.track(list(self.files), "read", "file"):
             try:
                 readable[file.path] = [_decoded(image, is_kept=size <= memory_mb * 2**20) for image in file.images]
             except UserError as error:
                 self.files.remove(file)
-                self._skip(file.path, error, is_last=not self.files)
+                self._skip(file.path, error)
+        dtypes = result_types((image for images in readable.values() for image in images), self._choice)
+        self._dtypes = dict(zip(self._images, dtypes, strict=True))
         return sources.from_files(Path(self.location), readable)
 
+    def check(self, model: Model | None) -> list[ImageFile]:
+        """Refuse what cannot be done, and list the files that lack a result. `model` is None until it is trained."""
+        if not self._dtypes:
+            dtypes = result_types(progress.track(self._images, "read", "image"), self._choice)
+            self._dtypes = dict(zip(self._images, dtypes, strict=True))
+        parts = {part.path: part for file in self.files for part in ([file] if self._is_named else file.parts)}
+        self.results = self._result_paths(list(parts.values()))
+        destination.check_results([*self._inputs, *parts], list(self.results.values()), self._output)
+        missing = [
+            part
+            for path, part in parts.items()
+            if self._overwrite or not (model and self._is_result(self.results[path], part, model))
+        ]
+        why = " that did not come from this input and model" if model else ""
+        in_the_way = [*(self.results[part.path] for part in missing), *self._other_formats()]
+        destination.refuse_existing(in_the_way, self._overwrite, why)
+        self.present = len(parts) - len(missing)
+        return missing
+
     def apply(self, model: Model) -> int:
-        """Write the results, and return how many there are."""
-        written = 0
-        with model.denoising([image for file in self.files for image in file.images]) as denoised:
-            for file in self.files:
+        """Write the missing results, and return how many those were."""
+        missing, written, lost = self.check(model), 0, defaultdict(list)
+        changes = Changes(self._dtypes, {path.name: result.name for path, result in self.results.items()})
+        for folder in () if self._is_named else {path.parent for path in self.results.values()}:
+            remove_partial_files(folder, in_depth=False)
+        images = dict.fromkeys(image for part in missing for image in part.images)
+        with model.denoising(list(images), self._dtypes) as denoised:
+            for part in missing:
+                result = self.results[part.path]
                 try:
-                    with atomic_path(self.results[file.path]) as partial:
-                        file.write(partial, denoised)
+                    with atomic_path(result) as partial:
+                        for name in part.write_as(partial, result.suffix, denoised, changes):
+                            lost[name].append(part.path)
+                        add_stamp(partial, self._stamp(part, model))
                     written += 1
                 except UserError as error:
-                    self._skip(file.path, error)
+                    self._skip(part.path, error)
+        for path in self._other_formats():
+            path.unlink()
+        for name, paths in lost.items():
+            log.warning("%s: not carried over: %s.", first_few(paths), name)
         return written
+
+    def _result_paths(self, parts: Sequence[ImageFile]) -> dict[Path, Path]:
+        suffixes = {part.path: part.suffixes_for(Changes(self._dtypes)) for part in parts}
+        if not self._is_named:
+            return destination.result_paths(self._root, suffixes, self._output)
+        (file,), suffix = parts, self._output.suffix.lower()
+        if suffix not in (*file.result_suffixes, *TIFF_SUFFIXES):
+            raise UserError(
+                f"The result of {file.path} is a {file.result_suffixes[0]} file. Name it so, or name a folder."
+            )
+        is_held = suffix in (*suffixes[file.path], *TIFF_SUFFIXES)
+        return {file.path: self._output if is_held else self._output.with_suffix(TIFF_SUFFIXES[0])}
+
+    def _other_formats(self) -> list[Path]:
+        """Results for the same names that were written with another `dtype`."""
+        wanted = {path.resolve() for path in (*self.results.values(), *self._inputs)}
+        changeable = [result for path, result in self.results.items() if path.suffix.lower() not in TIFF_SUFFIXES]
+        others = (result.with_suffix(suffix) for result in changeable for suffix in (".png", TIFF_SUFFIXES[0]))
+        return [] if self._is_named else [path for path in others if path.resolve() not in wanted and read_stamp(path)]
+
+    def _is_result(self, path: Path, part: ImageFile, model: Model) -> bool:
+        return bool(found := read_stamp(path)) and found == self._stamp(part, model)
+
+    def _stamp(self, file: ImageFile, model: Model) -> str:
+        inputs = [self._hash(part.path) if part.path.is_file() else part.digest() for part in file.parts]
+        dtypes = [self._dtypes[image].name for image in file.images]
+        return hashlib.sha256(" ".join([*inputs, model.digest, *dtypes]).encode()).hexdigest()
+
+
+def _hash_file(path: Path) -> str:
+    """All of it, unlike a run's fingerprint: a result must not pass for that of a file that differs in one plane."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _decoded(image: Image, is_kept: bool) -> Image:
@@ -80,55 +160,3 @@ def _decoded(image: Image, is_kept: bool) -> Image:
         if is_kept:
             kept[position] = pixels
     return replace(image, read=kept.__getitem__) if is_kept else image
-
-
-def _result_paths(source: Path, files: Sequence[ImageFile], output: Path) -> dict[Path, Path]:
-    is_single = files[0].path == source
-    if is_single and format_by_suffix(output.suffix) and not output.is_dir():
-        if output.suffix.lower() not in files[0].result_suffixes:
-            raise UserError(
-                f"The result of {source} is a {files[0].result_suffixes[0]} file. Name it so, or name a folder."
-            )
-        return {source: output}
-
-    def usual(file: ImageFile) -> Path:
-        path = output / (file.path.name if is_single else file.path.relative_to(source))
-        return path if path.suffix.lower() in file.result_suffixes else path.with_suffix(file.result_suffixes[0])
-
-    def spelling(path: Path) -> str:
-        """Windows and macOS take names that differ in case or in how accents are encoded for the same file."""
-        return unicodedata.normalize("NFC", str(path)).casefold()
-
-    wanted = {file.path: usual(file) for file in files}
-    claims = Counter(spelling(path) for path in wanted.values())
-    taken = set(claims)
-    for original, path in wanted.items():
-        if claims[spelling(path)] > 1:
-            while spelling(path) in taken:
-                path = path.with_stem(f"{path.stem}_{original.suffix[1:]}")
-            taken.add(spelling(path))
-            wanted[original] = path
-    return wanted
-
-
-def refuse_existing(results: Sequence[Path], overwrite: bool) -> None:
-    if not overwrite and (existing := [path for path in results if path.exists()]):
-        raise UserError(f"Results exist already ({first_few(existing)}). Pass --overwrite, or choose another OUTPUT.")
-
-
-def _check_results(inputs: Sequence[Path], results: Sequence[Path], output: Path, overwrite: bool) -> None:
-    def identity(path: Path) -> tuple[int, int]:
-        status = path.stat()
-        return status.st_dev, status.st_ino
-
-    existing = [path for path in results if path.exists()]
-    originals = {identity(path) for path in inputs if path.exists()}
-    if clashes := [path for path in existing if identity(path) in originals]:
-        raise UserError(f"Results would replace inputs ({first_few(clashes)}). Choose an OUTPUT outside INPUT.")
-    refuse_existing(existing, overwrite)
-    if folders := [path for path in existing if path.is_dir()]:
-        raise UserError(f"{folders[0]} is a folder, where a result should go. Choose another OUTPUT.")
-    for folder in {path.absolute().parent for path in results}:
-        nearest = next(path for path in (folder, *folder.parents) if path.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise UserError(f"Cannot write to {output}: {nearest} is not a writable folder. Choose another OUTPUT.")

@@ -1,10 +1,12 @@
 """A trained denoiser, and how it goes through an image's planes."""
 
 import itertools
+import json
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from html import escape
 from typing import Any
 
@@ -18,20 +20,31 @@ from denoise_jax.images.arrays import array_like, open_array
 from denoise_jax.images.image import Channel, Image, PixelSource, Plane, Position, planes_of
 from denoise_jax.images.pixels import is_grey
 from denoise_jax.images.scaling import Conversion
+from denoise_jax.images.validity import valid_pixels
+from denoise_jax.inference.number_types import result_types
 from denoise_jax.inference.planes import add_in_model_units, denoise_plane
 from denoise_jax.methods.export import Export, StoredModel
 from denoise_jax.registry import METHODS
+from denoise_jax.store.checksum import checksum
 from denoise_jax.store.display import html_table
+from denoise_jax.store.models import named_arrays
 
 log = logging.getLogger(__name__)
 
 PROFILED_PLANES = 5
 
-PlaneFunction = Callable[[Export, Conversion, np.ndarray], np.ndarray]
+NO_PICTURE = "a mask, a label image, a thumbnail or an empty plane is left as it is."
+NOISY_ALPHA = (
+    "the last sample is marked as alpha and is left as it is, but looks like a picture. If it is a channel or a slice, "
+    "save the file with its axes named."
+)
+
+# From a plane's pixels, which of them are valid, and the result's type.
+PlaneFunction = Callable[[Export, Conversion, np.ndarray, np.ndarray, np.dtype], np.ndarray]
 
 
 class Model:
-    """A denoiser. Call it on an array, or a list of arrays, to get the same shapes and types back.
+    """A denoiser. Call it on an array, or a list of arrays, to get the same shapes back.
 
     It may be made of a grey and an RGB model. Its attributes are then the first one's.
     """
@@ -56,20 +69,35 @@ class Model:
         ]
         return f"<details><summary>{escape(repr(self)[1:-1])}</summary>{html_table('Parameters', layers)}</details>"
 
+    @cached_property
+    def digest(self) -> str:
+        """Equal for models that give the same results."""
+        return " ".join(
+            checksum(named_arrays(own.export), json.dumps([own.scaling.to_json(), own.export.arguments]))
+            for own in self._by_colours.values()
+        )
+
     def __call__(
         self,
         noisy: Any,
         axes: str | None = None,
         *,
+        dtype: str = "auto",
         observer: progress.Observer | None = None,
         cancel: progress.CancelToken | None = None,
     ) -> Any:
-        """`axes`, such as "CYX", is needed only for an array that did not come from `read_image` and has channels."""
+        """`axes`, such as "CYX", is needed only for an array that did not come from `read_image` and has channels.
+
+        `dtype` is "same", "float32", or "auto": the same, unless rounding would lose brightness or detail.
+        """
         is_list = isinstance(noisy, list | tuple)
         arrays = noisy if is_list else [noisy]
         images = [open_array(one, axes, f"array {at}" if is_list else "the array") for at, one in enumerate(arrays)]
-        with progress.watched(observer, cancel), self.denoising(images) as denoised:
-            results = [array_like(array, axes, image, denoised) for array, image in zip(arrays, images, strict=True)]
+        with progress.watched(observer, cancel):
+            dtypes = dict(zip(images, result_types(images, dtype), strict=True))
+            with self.denoising(images, dtypes) as denoised:
+                pairs = zip(arrays, images, strict=True)
+                results = [array_like(array, axes, image, denoised, dtypes[image]) for array, image in pairs]
         return results if is_list else results[0]
 
     def add_noise(self, clean: Any, seed: int = 0, axes: str | None = None) -> Any:
@@ -80,29 +108,38 @@ class Model:
                 f"{self.method} learns no distribution of noise. To sample one, train gan2gan on the noisy images."
             )
 
-        def add_to_plane(export: Export, conversion: Conversion, pixels: np.ndarray) -> np.ndarray:
+        def add_to_plane(
+            export: Export, conversion: Conversion, pixels: np.ndarray, valid: np.ndarray, dtype: np.dtype
+        ) -> np.ndarray:
             key = jax.random.fold_in(jax.random.key(seed), next(numbers))
-            noise = sample_noise(export, conversion.to_model(pixels), conversion.index, key)
-            return add_in_model_units(pixels, noise, conversion)
+            noise = sample_noise(export, conversion.to_model(pixels, valid), conversion.index, key)
+            return add_in_model_units(pixels, noise * valid[..., None], conversion, dtype)
 
         image = open_array(clean, axes)
         self._check_colours(planes_of([image]))
-        return array_like(clean, axes, image, _PlaneByPlane(self._by_colours, add_to_plane, has_noise=False))
+        noisy = _PlaneByPlane(self._by_colours, add_to_plane, {}, has_noise=False)
+        return array_like(clean, axes, image, noisy, image.dtype)
 
     @contextmanager
-    def denoising(self, images: Sequence[Image]) -> Iterator[PixelSource]:
-        """Gives the denoised pixels of `images` on demand, as one task. Remarks on them are logged at its end."""
+    def denoising(self, images: Sequence[Image], dtypes: Mapping[Image, np.dtype]) -> Iterator[PixelSource]:
+        """Gives the denoised pixels of `images` on demand, as one task. Remarks on them are logged at its end.
+
+        An image that `dtypes` does not list keeps its type.
+        """
         planes = planes_of(images)
         self._check_colours(planes)
+        hot_pixels: list[int] = []
         with progress.task("denoise", len(planes), "plane") as counter:
 
-            def denoise_and_count(export: Export, conversion: Conversion, pixels: np.ndarray) -> np.ndarray:
-                result = denoise_plane(export, conversion, pixels)
-                counter.advance()
+            def denoise_and_count(*plane: Any) -> np.ndarray:
+                result, count = denoise_plane(*plane)
+                hot_pixels.append(count)
                 return result
 
-            source = _PlaneByPlane(self._by_colours, denoise_and_count, has_noise=True)
+            source = _PlaneByPlane(self._by_colours, denoise_and_count, dtypes, True, counter.advance)
             yield source
+        if any(hot_pixels):
+            log.info("Removed %d hot pixel(s) from %d plane(s).", sum(hot_pixels), np.count_nonzero(hot_pixels))
         for remark, names in source.remarks.items():
             log.warning("%s: %s", first_few(list(names)), remark)
 
@@ -111,7 +148,9 @@ class Model:
         wrong = {
             plane.name: None
             for plane in planes
-            if plane.colours not in self._by_colours and (plane.colours == 1 or not is_grey(plane.read()))
+            if plane.colours not in self._by_colours
+            and (plane.colours == 1 or not is_grey(plane.read()))
+            and valid_pixels(plane.read()).any()
         }
         if wrong:
             own, other = ("RGB", "grey") if self.scaling.colours == 3 else ("grey", "RGB")
@@ -127,30 +166,51 @@ class _PlaneByPlane:
     Each channel of a stack is scaled as a whole, so that its planes stay comparable and an empty one is not blown up.
     """
 
-    def __init__(self, by_colours: dict[int, StoredModel], function: PlaneFunction, has_noise: bool) -> None:
-        self._by_colours, self._function, self._has_noise = by_colours, function, has_noise
+    def __init__(
+        self,
+        by_colours: dict[int, StoredModel],
+        function: PlaneFunction,
+        dtypes: Mapping[Image, np.dtype],
+        has_noise: bool,
+        on_plane: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._by_colours, self._function, self._dtypes = by_colours, function, dtypes
+        self._has_noise, self._on_plane = has_noise, on_plane
         self._choices: dict[tuple[Image, Channel], tuple[Export, Conversion]] = {}
         # What the user should know, and of which images: a folder of alike ones is told of once.
         self.remarks: dict[str, dict[str, None]] = defaultdict(dict)
 
     def __call__(self, image: Image, position: Position) -> np.ndarray:
         pixels, planes = image.read(position), image.planes_at(position)
+        dtype = self._dtypes.get(image, image.dtype)
         if len(planes) == 1 and planes[0].colours == pixels.shape[-1]:  # No copy: a plane may take gigabytes.
-            return self._apply(planes[0], pixels)
-        result = pixels.astype(image.dtype)
+            return self._apply(planes[0], pixels, dtype)
+        result = pixels.astype(dtype)
         for plane in planes:
-            result[..., plane.samples] = self._apply(plane, pixels[..., plane.samples])
+            result[..., plane.samples] = self._apply(plane, pixels[..., plane.samples], dtype)
+        if not planes:
+            self.remarks[NO_PICTURE][image.name] = None
+        elif self._has_noise and planes[-1].samples.stop < pixels.shape[-1] and valid_pixels(pixels[..., -1:]).all():
+            self.remarks[NOISY_ALPHA][image.name] = None
         return result
 
-    def _apply(self, plane: Plane, pixels: np.ndarray) -> np.ndarray:
-        if (key := (plane.image, plane.channel)) not in self._choices:
-            self._choices[key] = self._choose(plane, pixels)
-        return self._function(*self._choices[key], pixels)
+    def _apply(self, plane: Plane, pixels: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        valid = valid_pixels(pixels, self._has_noise)
+        if valid.any():
+            if (key := (plane.image, plane.channel)) not in self._choices:
+                self._choices[key] = self._choose(plane, pixels)
+            result = self._function(*self._choices[key], pixels, valid, dtype)
+        else:
+            name = plane.name + (f", channel {plane.channel.number + 1}" if plane.channel.total > 1 else "")
+            self.remarks[NO_PICTURE][name] = None
+            result = pixels.astype(dtype)
+        self._on_plane()
+        return result
 
     def _choose(self, plane: Plane, pixels: np.ndarray) -> tuple[Export, Conversion]:
-        """The network and the conversion for the stack that `plane` is the first of."""
+        """The network and the conversion for the stack in which `plane` is the first to show a picture."""
         stack = [own for own in planes_of([plane.image]) if own.channel == plane.channel]
-        chosen = np.unique(np.linspace(0, len(stack) - 1, PROFILED_PLANES).round().astype(int))
+        chosen = np.union1d(np.linspace(0, len(stack) - 1, PROFILED_PLANES).round(), stack.index(plane)).astype(int)
 
         def samples() -> Iterator[np.ndarray]:
             return (pixels if stack[at] == plane else stack[at].read() for at in chosen)

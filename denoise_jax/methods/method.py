@@ -1,7 +1,8 @@
 """A method, as the shared code sees it. Making one imports no heavy library, so that configs load at once."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ml_collections import ConfigDict
@@ -25,5 +26,9 @@ class Method:
     validate: Callable[[ConfigDict], None] = lambda config: None
     # For `model.add_noise`: from a model, a clean plane in model units, its channel and a key, to noise of that shape.
     sample_noise: "Callable[[Export, np.ndarray, int, jax.Array], np.ndarray] | None" = None
+    # Other methods whose models its `init_from` accepts.
+    starts_from: tuple[str, ...] = ()
+    # Models that come with it, by the name that `--model` takes: one folder, or a grey and an RGB one.
+    shipped: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
     # Raise it when the same config comes to train differently. Runs of an earlier recipe open, but do not resume.
     recipe: int = 1

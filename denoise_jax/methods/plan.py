@@ -33,6 +33,7 @@ class Plan:
     readings: Sequence[Reading] = ()
     sections: Callable[[Results], Sequence[Section]] = lambda results: ()
     assess: Callable[[Results], Assessment] | None = None
+    fingerprint: str = ""  # Of what the stages learn from outside `datasets`.
 
     @property
     def previewed(self) -> Dataset | None:

@@ -34,3 +34,19 @@ class Stage(Generic[State, StageBatch]):
     step: Callable[[State, StageBatch, jax.Array], tuple[State, Metrics]]
     export: Callable[[State], Export]
     is_previewed: bool = True  # Whether TensorBoard shows its model at work, which compiles that network once more.
+
+
+def holding_stage(name: str, export: Export, scaling: Scaling) -> Stage[tuple[()], tuple[()]]:
+    """Trains nothing. It puts a finished model into the run, where `--stage` and an assessment can choose it."""
+    return Stage(
+        name=name,
+        steps=0,
+        batch_size=0,
+        batch_size_key="",
+        scaling=scaling,
+        init=lambda key, results: (),
+        batches=lambda start: iter(()),
+        step=lambda state, batch, keys: (state, {}),
+        export=lambda state: export,
+        is_previewed=False,
+    )

@@ -70,3 +70,8 @@ def conv(width: int, size: int = 3, **options: Any) -> nn.Conv:
 def halving_conv(width: int, **options: Any) -> nn.Conv:
     """4x4 with a stride of 2, for images of even sides."""
     return nn.Conv(width, (4, 4), strides=2, conv_general_dilated=partial(_choose, _halving_on_cpu), **options)
+
+
+def pointwise(width: int) -> nn.Conv:
+    """1x1, as a matrix product, whose gradient on a CPU is several times faster than a convolution's."""
+    return nn.Conv(width, (1, 1), conv_general_dilated=lambda x, kernel, *_, **__: x @ kernel[0, 0])

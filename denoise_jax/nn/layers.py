@@ -25,3 +25,20 @@ def box_mean(x: jax.Array, radius: int) -> jax.Array:
         shifts = [jax.lax.slice_in_dim(padded, at, at + x.shape[axis], axis=axis) for at in range(2 * radius + 1)]
         x = sum(shifts[1:], shifts[0]) / len(shifts)
     return x
+
+
+def coarse_mean(x: jax.Array) -> jax.Array:
+    """At an eighth of the resolution, a blur with a standard deviation of 10 pixels that reaches 28 at most."""
+    n, h, w, c = x.shape
+    return box_mean(box_mean(x.reshape(n, h // 8, 8, w // 8, 8, c).mean(axis=(2, 4)), 1), 1)
+
+
+def local_mean(x: jax.Array) -> jax.Array:
+    """`coarse_mean` at full resolution."""
+    return jax.image.resize(coarse_mean(x), x.shape, "linear")
+
+
+def arcsinh(x: jax.Array) -> jax.Array:
+    """XLA's own is not vectorised on CPU, and took a tenth of a step."""
+    sign = jnp.where(x < 0, -1, 1)
+    return sign * jnp.log(sign * x + jnp.sqrt(jnp.square(x) + 1))

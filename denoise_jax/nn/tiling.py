@@ -9,6 +9,8 @@ import numpy as np
 ALIGNMENT = 16
 SIZE_STEP = 128
 
+Tile = tuple[np.ndarray, ...]  # An index into a plane's rows and columns.
+
 
 @dataclass(frozen=True)
 class TilePolicy:
@@ -53,10 +55,10 @@ def spans(length: int, policy: TilePolicy) -> list[Span]:
 
 
 def map_tiles(
-    function: Callable[[np.ndarray], np.ndarray], pixels: np.ndarray, policy: TilePolicy
+    function: Callable[[Tile], np.ndarray], shape: tuple[int, ...], policy: TilePolicy
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Apply `function` tile by tile, and yield the joined float32 result in bands of rows to bound the memory."""
-    height, width, colours = pixels.shape
+    height, width, colours = shape
     rows, columns = spans(height, policy), spans(width, policy)
     unfinished = np.zeros((0, width, colours), np.float32)
     for row, stop in zip(rows, [*(row.start for row in rows[1:]), height], strict=True):
@@ -64,7 +66,7 @@ def map_tiles(
         band[: len(unfinished)] = unfinished
         for column in columns:
             weights = np.outer(row.weights, column.weights)[..., None]
-            result = function(pixels[np.ix_(row.source, column.source)])
+            result = function(np.ix_(row.source, column.source))
             band[:, column.start :][:, : weights.shape[1]] += weights * result[: weights.shape[0], : weights.shape[1]]
         yield slice(row.start, stop), band[: stop - row.start]
         unfinished = band[stop - row.start :]

@@ -2,14 +2,27 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from denoise_jax.errors import UserError
 from denoise_jax.methods.assessment import FAILED
+from denoise_jax.registry import METHODS
 from denoise_jax.store.models import holds_model
 from denoise_jax.store.runs import Run
 
 log = logging.getLogger(__name__)
+
+
+def find_models(name: str | os.PathLike[str], stage: str | None = None) -> Sequence[Path]:
+    """As `find_model`, or else the folders of a model that a method ships under that name."""
+    if not Path(name).exists():
+        for method in METHODS.names():
+            if folders := METHODS[method].shipped.get(os.fspath(name)):
+                if stage is not None:
+                    raise UserError(f"The model {name} has no stages. Leave --stage out.")
+                return folders
+    return [find_model(name, stage)]
 
 
 def find_model(path: str | os.PathLike[str], stage: str | None = None) -> Path:

@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import filelock
-
-from denoise_jax.atomic import remove_partial_files, write_json, write_text
+from denoise_jax.atomic import exclusive, remove_partial_files, write_json, write_text
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.methods.assessment import FAILED, Assessment
 from denoise_jax.store import migrations, models
@@ -108,6 +106,11 @@ class Run:
     def is_finished(self, stage: str) -> bool:
         return models.holds_model(self.model(stage))
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether its model is final. The report is the last thing that a run writes."""
+        return self._record.is_file() and self.report.is_file()
+
     def check_settings(self, settings: Settings) -> None:
         """Refuse a folder that holds anything but an earlier part of this same run."""
         if not self._record.is_file():
@@ -128,13 +131,7 @@ class Run:
     @contextmanager
     def start(self, settings: Settings, fingerprint: str, **details: Any) -> Iterator[None]:
         """Create or resume the run, and keep other jobs out of it meanwhile."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self._lock)
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(f"Another job is training in {self.path}. Wait for it, or use another --workdir.") from None
-        try:
+        with exclusive(self._lock, f"Another job is training in {self.path}. Wait for it, or use another --workdir."):
             self.check_settings(settings)
             if not self._record.is_file():
                 versions = {"format": migrations.RUN.current, "recipe": settings.recipe}
@@ -146,8 +143,6 @@ class Run:
                 write_json(self._record, self.record())
             remove_partial_files(self.path)
             yield
-        finally:
-            lock.release()
 
     def metrics(self) -> list[dict[str, Any]]:
         """One row per logged step. A last line without its newline is still being written, or was cut by a kill."""

@@ -50,7 +50,7 @@ def train(config: ConfigDict, workdir: Path, noisy: sources.Source | None = None
         **plan.findings,
     }
     weights = models.named_arrays(initial.export) if initial else {}
-    fingerprint = checksum(weights, "".join(data.fingerprint for data in plan.datasets))
+    fingerprint = checksum(weights, "".join(data.fingerprint for data in plan.datasets) + plan.fingerprint)
     scalings = {stage.name: stage.scaling.to_json() for stage in plan.stages}
     hosts.require_agreement({"data": fingerprint, "scaling": scalings, **details})
     readings = [asdict(reading) for reading in plan.readings]
@@ -66,7 +66,7 @@ def train(config: ConfigDict, workdir: Path, noisy: sources.Source | None = None
 def _initial_model(config: ConfigDict) -> StoredModel | None:
     packed = hosts.on_lead(lambda: models.read(find_model(config.init_from)) if config.init_from else None)
     initial = models.unpack(packed) if packed else None
-    if initial and initial.method != config.method:
+    if initial and initial.method not in (config.method, *METHODS[config.method].starts_from):
         raise UserError(f"{config.init_from} holds a {initial.method} model. init_from needs a {config.method} one.")
     return initial
 

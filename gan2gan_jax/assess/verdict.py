@@ -1,46 +1,55 @@
 """From the assessment's figures to a word and a sentence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from denoise_jax.methods.assessment import DOUBTFUL, FAILED
 
+GOOD, PRETRAINED, LITTLE_NOISE = "good", "pretrained", "little noise"
+WORST_FIRST = (FAILED, DOUBTFUL, PRETRAINED, GOOD, LITTLE_NOISE)
+
 STD_TOLERANCE = 1.3
 SPECTRUM_TOLERANCE = 3.0
-SPECTRUM_DOUBT = 1.6
 MOST_FIXED_PATTERN = 0.2
-LITTLE_NOISE = 0.006  # Of the pictures' range.
-LEAST_WHITENESS = 0.8
-MOST_STRUCTURE = 0.3
 RESIDUAL_TOLERANCE = 2.0
-LEAST_GAIN = 0.5  # dB
-WORST_FIRST = (FAILED, DOUBTFUL, "good", "little noise")
+# In noise variances. Risks are estimated to about half of this, so a smaller lead decides nothing.
+CLEAR_LEAD = 0.02
+MOST_CONTRAST_LOST = 0.25
+MOST_FURTHER_CONTRAST_LOST = 0.03  # Than the teacher loses.
+
+Figures = Mapping[str, float]
 
 
-def judge(channels: Sequence[Mapping[str, float]]) -> tuple[str, str]:
-    """The worst channel speaks for the run."""
-    verdicts = [(*_judge_channel(figures), number) for number, figures in enumerate(channels, 1)]
-    word, reason, number = min(verdicts, key=lambda verdict: WORST_FIRST.index(verdict[0]))
-    names_channel = len(channels) > 1 and word in WORST_FIRST[:2]
-    return word, f"Channel {number}: {reason}" if names_channel else reason
+def choose_round(risks: Figures) -> str:
+    """The last, unless an earlier one is clearly better."""
+    return [name for name, risk in risks.items() if risk <= min(risks.values()) + CLEAR_LEAD][-1]
 
 
-def _judge_channel(figures: Mapping[str, float]) -> tuple[str, str]:
-    again = "Train again with a lower wgan.noise_learning_rate, or with the gan2gan preset's defaults."
+def generator_fault(figures: Figures) -> str:
+    """Empty if there is none, here and below."""
     if figures["generated_fixed_pattern"] > MOST_FIXED_PATTERN:
-        return FAILED, f"The noise generator collapsed: it repeats one pattern. {again}"
+        return "The noise generator collapsed: it repeats one pattern."
     if not 1 / STD_TOLERANCE <= figures["generated_std_ratio"] <= STD_TOLERANCE:
-        return FAILED, f"The generated noise is {figures['generated_std_ratio']:.2f} times the real. {again}"
+        return f"The generated noise is {figures['generated_std_ratio']:.2f} times the real."
     if figures["generated_spectrum_error"] > SPECTRUM_TOLERANCE:
-        return FAILED, f"The generated noise has another spectrum than the real. {again}"
-    if figures["noise_share_of_range"] < LITTLE_NOISE:
-        return "little noise", "These images hold little noise, so there was little to remove."
-    look = "Check the residual pictures in the report."
-    if figures["residual_structure"] > MOST_STRUCTURE or figures["residual_power"] > RESIDUAL_TOLERANCE:
-        return DOUBTFUL, f"More was removed than the noise model explains, which may be detail. {look}"
-    if figures["residual_power"] < 1 / RESIDUAL_TOLERANCE:
-        return DOUBTFUL, f"Less was removed than the noise model expects, so it may not fit these images. {look}"
-    if figures["residual_whiteness"] < LEAST_WHITENESS or figures["generated_spectrum_error"] > SPECTRUM_DOUBT:
-        return DOUBTFUL, f"The noise model's spectrum fits these images poorly. {look}"
-    if figures["estimated_psnr_after"] < figures["estimated_psnr_before"] + LEAST_GAIN:
-        return DOUBTFUL, "The denoiser removes next to nothing. Train longer, with a higher effort."
-    return "good", "What was removed looks like the noise that was found."
+        return "The generated noise has another spectrum than the real."
+    return ""
+
+
+def misfit(figures: Figures) -> str:
+    if not 1 / RESIDUAL_TOLERANCE <= figures["residual_power"] <= RESIDUAL_TOLERANCE:
+        return f"The denoiser removed {figures['residual_power']:.2f} times the power that the noise model predicts."
+    return ""
+
+
+def harm(adapted: Figures, teacher: Figures) -> str:
+    if (further := adapted["contrast_lost"] - teacher["contrast_lost"]) > MOST_FURTHER_CONTRAST_LOST:
+        return f"Adapting removed a further {further:.0%} of the picture's contrast."
+    if adapted["risk"] > teacher["risk"] + CLEAR_LEAD:
+        return "Adapting raised the estimated error."
+    return ""
+
+
+def erasure(figures: Figures) -> str:
+    if figures["contrast_lost"] > MOST_CONTRAST_LOST:
+        return f"Up to {figures['contrast_lost']:.0%} of the contrast of the strongest detail went with the noise."
+    return ""

@@ -27,10 +27,6 @@ class TransposedGenerator(nn.Module):
 
     colours: int
 
-    @nn.nowrap
-    def latent_shape(self, side: int) -> tuple[int, ...]:
-        return (LATENT,)
-
     @nn.compact
     def __call__(self, latent: jax.Array, channel: jax.Array | None = None, train: bool = False) -> jax.Array:
         x = nn.relu(batch_norm(Deconv(64, padding="VALID", **WEIGHTS)(latent[:, None, None]), train))

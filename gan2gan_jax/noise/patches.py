@@ -1,16 +1,19 @@
-"""Step 1: finding the smooth patches of one channel's pictures."""
+"""The paper's step 1: finding smooth patches by a rule. Less their means, they are the noise samples."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from ml_collections import ConfigDict
 
 from denoise_jax import progress
 from denoise_jax.errors import UserError
 from denoise_jax.feed.dataset import LoadedExample
 from denoise_jax.images.pixels import blocks, to_unit
 from gan2gan_jax.noise.rules import RULES, is_noisy_throughout, peakedness
+from gan2gan_jax.noise.survey import Survey
+from gan2gan_jax.noise.uniform import UniformNoise
 
 FEWEST_PATCHES = 8
 PREFERRED_FEWEST = 24
@@ -36,7 +39,8 @@ def scan(example: LoadedExample, side: int, stride: int) -> Iterator[tuple[np.nd
         part = grid[top : top + rows]
         values = (to_unit(part).reshape(-1, *part.shape[2:]) - example.conversion.offset) / example.conversion.span
         corners = (np.indices(part.shape[:2]).reshape(2, -1).T + np.array([top, 0])) * stride
-        usable = is_noisy_throughout(values)
+        usable = blocks(example.valid[..., None], side, stride)[top : top + rows].all(axis=(2, 3, 4)).ravel()
+        usable[usable] = is_noisy_throughout(values[usable]) if usable.any() else False
         yield corners[usable], values[usable].astype(np.float32)
 
 
@@ -54,7 +58,6 @@ class Candidates:
     side: int
     image_indices: np.ndarray  # Indices into `examples`.
     corners: np.ndarray
-    means: np.ndarray  # N x colours
     scores: np.ndarray
 
     def values(self, chosen: np.ndarray) -> np.ndarray:
@@ -68,7 +71,7 @@ class Candidates:
 def find_candidates(examples: Sequence[LoadedExample], rule: str, side: int, stride: int, most: int) -> Candidates:
     stride = thinned_stride(examples, stride, max(MOST_CANDIDATES, most))
     found = [
-        (np.full(len(corners), image_index), corners, values.mean(axis=(1, 2)), RULES[rule](values), peakedness(values))
+        (np.full(len(corners), image_index), corners, RULES[rule](values), peakedness(values))
         for image_index, example in enumerate(progress.track(examples, "survey", "plane"))
         for corners, values in scan(example, side, stride)
         if len(corners)
@@ -81,10 +84,10 @@ def find_candidates(examples: Sequence[LoadedExample], rule: str, side: int, str
             f"squares of {side}x{side} noisy pixels, and {FEWEST_CANDIDATES} are needed (about {needed}x{needed} "
             "pixels that are not constant or saturated). Add images, or apply a trained model with --model."
         )
-    image_indices, corners, means, scores, peaks = (np.concatenate(column) for column in zip(*found, strict=True))
+    image_indices, corners, scores, peaks = (np.concatenate(column) for column in zip(*found, strict=True))
     # Where most patches have such peaks, they are the noise.
     kept = peaks <= max(HOT_PIXEL, 1.5 * np.median(peaks))
-    return Candidates(examples, side, image_indices[kept], corners[kept], means[kept], scores[kept])
+    return Candidates(examples, side, image_indices[kept], corners[kept], scores[kept])
 
 
 def choose_threshold(scores: np.ndarray, share: float, wanted: int) -> float:
@@ -103,3 +106,13 @@ def select(candidates: Candidates, thresholds: float | np.ndarray, most: int) ->
             f"{FEWEST_PATCHES} are needed. Raise it to {enough:.2g} or more, or set it to 0 to have it chosen."
         )
     return passed[np.argsort(candidates.scores[passed], kind="stable")][:most]
+
+
+def survey(examples: Sequence[LoadedExample], settings: ConfigDict) -> Survey:
+    candidates = find_candidates(examples, settings.rule, settings.size, settings.stride, 4 * settings.wanted)
+    threshold = settings.threshold or choose_threshold(candidates.scores, settings.share, settings.wanted)
+    values = candidates.values(select(candidates, threshold, settings.most))
+    means, zeros = values.mean(axis=(1, 2), keepdims=True), np.zeros(len(values), np.int32)
+    span = examples[0].conversion.stored_span(examples[0].pixels["noisy"].dtype)
+    level = np.broadcast_to(means, values.shape)
+    return Survey(UniformNoise(), values - means, level, zeros, zeros, zeros + span, zeros + 1.0, zeros == 0)

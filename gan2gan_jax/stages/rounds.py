@@ -1,8 +1,9 @@
 """Step 3: rounds of Noise2Noise on pairs made from the last stage's estimate and fresh generated noise (Eqs. 7-9)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from ml_collections import ConfigDict
 
 from denoise_jax.config import scaled_steps
 from denoise_jax.feed.batch import Batch
-from denoise_jax.feed.dataset import Dataset
+from denoise_jax.images.scaling import Scaling
 from denoise_jax.methods.export import Export
 from denoise_jax.methods.stage import Results, Stage
 from denoise_jax.nn.layers import box_mean
@@ -23,14 +24,15 @@ from denoise_jax.nn.optimizers import muon
 from denoise_jax.nn.state import TrainState
 from denoise_jax.nn.types import BatchStats, Metrics, Params, Variables
 from denoise_jax.registry import LOSSES
-from gan2gan_jax.networks.roles import Networks
-from gan2gan_jax.noise.model import NoiseModel, generate
-from gan2gan_jax.noise.survey import Survey
-from gan2gan_jax.stages import teaching, wgan
+from gan2gan_jax.networks.prior import Prior, Trunk
+from gan2gan_jax.noise.uniform import UniformNoise
+from gan2gan_jax.stages.stand_ins import StandIns
+
+WGAN = "wgan"  # The stage before the first round.
 
 
 def round_name(number: int) -> str:
-    return f"round_{number}"
+    return f"round_{number}" if number else WGAN
 
 
 def make_optimizer(settings: ConfigDict, steps: int | jax.Array) -> optax.GradientTransformation:
@@ -43,106 +45,111 @@ def make_optimizer(settings: ConfigDict, steps: int | jax.Array) -> optax.Gradie
 class RoundState(TrainState):
     """The denoiser's state, and what a round leaves as it is. That is data, so that the rounds compile once."""
 
-    teacher: Variables
     g1: Variables
-    noise: NoiseModel
     steps: jax.Array
-    kept_residual: jax.Array
+    teacher: Variables  # Empty unless the teacher works inside the step.
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """The pure functions of a round."""
+    """The pure functions of a round. With a `teacher`, its batches are noisy crops, and without, their stand-ins."""
 
-    networks: Networks
-    teacher: nn.Module
+    denoiser: nn.Module
     config: ConfigDict
-    undoes_clipping: bool = False
+    teacher: nn.Module | None = None
 
-    def make_pair(self, state: RoundState, batch: Batch, keys: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """An input, its target, and the noise's strength. Teacher and g1 run in evaluation mode."""
-        settings, model = self.config.rounds, state.noise
-        turn_keys, input_keys, target_keys = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(keys)
-        draw = partial(generate, self.networks, state.g1, side=batch.noisy.shape[1], channel=batch.channel)
-        noise = draw(input_keys)
+    def teach(self, state: RoundState, batch: Batch, keys: jax.Array) -> StandIns:
+        """The paper's stand-ins: the teacher's estimates as they are."""
+        assert self.teacher
         clean = jnp.asarray(self.teacher.apply(state.teacher, batch.noisy, batch.channel))
-        # Early estimates are still noisy, and noise that followed their ups and downs would give those away.
-        brightness = box_mean(clean, 1)
-        strength = model.strength(brightness, batch)
-        if any(settings.kept_residual):
-            clean = teaching.restore_edges(batch.noisy, clean, strength, noise)
-            clean = teaching.restore_texture(batch.noisy, clean, strength, state.kept_residual)
         # Transposed only now: real noise can differ along rows and columns, and the teacher knows it one way round.
-        turned = jax.vmap(jax.random.bernoulli)(turn_keys)[:, None, None, None]
-        clean, brightness = (jnp.where(turned, x.swapaxes(1, 2), x) for x in (clean, brightness))
-        target = clean
-        if settings.target == "noisy":
-            target += model.scaled(draw(target_keys), brightness, batch)
-        if self.undoes_clipping:
-            target -= model.clipping_bias(brightness, batch)
-        return clean + model.scaled(noise, brightness, batch), target, strength
+        clean = jnp.where(jax.vmap(jax.random.bernoulli)(keys)[:, None, None, None], clean.swapaxes(1, 2), clean)
+        return StandIns(clean, clean, UniformNoise(), batch.channel, jnp.ones(len(clean)))
 
-    def loss(
-        self, state: RoundState, params: Params, batch_stats: BatchStats, inputs: tuple[Batch, jax.Array]
-    ) -> tuple[jax.Array, tuple[BatchStats, Metrics]]:
-        batch, keys = inputs
-        noisy, target, strength = self.make_pair(state, batch, keys)
-        # PSNR counts relative error, so a noisy image must not drown out a quiet one.
-        unit = self.networks.unit_of(batch.channel)
-        weights = 1 / (unit * jnp.maximum(per_image(strength), unit / 4))
-        result, batch_stats = apply_training(self.networks.denoiser, params, batch_stats, noisy, batch.channel)
-        return (weights * per_image(LOSSES[self.config.rounds.loss](result, target))).mean(), (batch_stats, {})
+    def make_pair(self, state: RoundState, batch: Any, keys: jax.Array) -> tuple[StandIns, jax.Array, jax.Array]:
+        """The stand-ins, the inputs and their targets."""
+        turn_keys, input_keys, target_keys = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(keys)
+        own: StandIns = self.teach(state, batch, turn_keys) if self.teacher else batch
 
-    def step(self, state: RoundState, batch: Batch, keys: jax.Array) -> tuple[RoundState, Metrics]:
+        def noisy(keys: jax.Array) -> jax.Array:
+            return own.noise.recorded(own.clean + own.noise.draw(state.g1, keys, box_mean(own.estimate, 1)))
+
+        return own, noisy(input_keys), noisy(target_keys) if self.config.rounds.target == "noisy" else own.clean
+
+    def loss(self, params: Params, batch_stats: BatchStats, pair: Any) -> tuple[jax.Array, tuple[BatchStats, Metrics]]:
+        stand_ins, noisy, target = pair
+        result, batch_stats = apply_training(self.denoiser, params, batch_stats, noisy, stand_ins.context)
+        errors = per_image(LOSSES[self.config.rounds.loss](result, target))
+        return (stand_ins.weight * errors).mean(), (batch_stats, {})
+
+    def step(self, state: RoundState, batch: Any, keys: jax.Array) -> tuple[RoundState, Metrics]:
+        def loss(params: Params, batch_stats: BatchStats, inputs: Any) -> tuple[jax.Array, tuple[BatchStats, Metrics]]:
+            return self.loss(params, batch_stats, self.make_pair(state, *inputs))
+
         optimizer = make_optimizer(self.config.rounds, state.steps)
-        return state.descend(optimizer, partial(self.loss, state), (batch, keys), self.config.microbatches)
-
-    def export(self, state: RoundState) -> Export:
-        extras = state.noise.as_extras(state.g1)
-        return Export.of(self.networks.denoiser, state.variables, extras, networks=self.config.networks)
+        return state.descend(optimizer, loss, (batch, keys), self.config.microbatches)
 
 
 def stages(
-    networks: Networks,
-    noise: NoiseModel,
-    config: ConfigDict,
-    data: Dataset,
-    surveys: Sequence[Survey],
+    denoiser: nn.Module,
     initial: Variables | None,
-) -> list[Stage[RoundState, Batch]]:
-    """The first round starts from `initial`, or from scratch, and each later one from the round before."""
-    settings = config.rounds
-    first, later = (Round(networks, teacher, config) for teacher in (networks.g2, networks.denoiser))
+    batches: Callable[[int, Export, int], Iterator[Any]],
+    config: ConfigDict,
+    scaling: Scaling,
+    g2: nn.Module | None = None,
+    share: float = 1.0,
+) -> list[Stage[RoundState, Any]]:
+    """The first round starts from `initial`, or from scratch, and each later one from the round before.
 
-    def stage(number: int, steps: int) -> Stage[RoundState, Batch]:
-        name = round_name(number)
-        previous, functions = (wgan.NAME, first) if number == 1 else (round_name(number - 1), later)
-        # Only the last may leave the noisy pixels' mean: the noise model is a function of it, so teachers keep it.
-        if number == len(settings.steps) and (free := noise.unclipping(networks.denoiser, surveys)) is not None:
-            functions = replace(functions, networks=replace(networks, denoiser=free), undoes_clipping=True)
+    `batches` takes a round's number, its teacher and the first step. With `g2`, teachers work inside the step.
+    Each round takes `share` of its steps.
+    """
+    settings = config.rounds
+    # Of the prior only the trunk learns. It is given the real images' summaries, so the rest must stay as it is.
+    is_prior = isinstance(denoiser, Prior) and not g2
+    trained = Trunk(denoiser.widths, denoiser.dtype) if is_prior else denoiser
+    later = Round(trained, config, denoiser if g2 else None)
+    first = Round(trained, config, g2) if g2 else later
+
+    def stage(number: int, steps: int) -> Stage[RoundState, Any]:
+        teacher: Export
+        whole: Variables
 
         def init(key: jax.Array, results: Results) -> RoundState:
-            variables, extras = initial if number == 1 else results[previous].variables, results[wgan.NAME].extras
+            nonlocal teacher, whole
+            teacher = results[round_name(number - 1)]
+            start = initial if number == 1 else teacher.variables
+            whole = start or init_network(denoiser, key, settings.crop, scaling.colours)
             return RoundState.create(
-                variables or init_network(networks.denoiser, key, settings.crop, data.scaling.colours),
+                {"params": whole["params"]["trunk"]} if is_prior else whole,
                 make_optimizer(settings, steps),
-                teacher=results[previous].variables,
-                g1=extras["g1"],
-                noise=noise.from_extras(extras),
+                g1=teacher.extras["g1"],
                 steps=np.int32(steps),
-                kept_residual=np.float32(settings.kept_residual[:number][-1]),
+                teacher=teacher.variables if g2 else {},
             )
 
+        def export(state: RoundState) -> Export:
+            variables = state.variables
+            if is_prior:
+                # The teacher knows pictures better, and the pupil this noise. Between them lie most of the pupil's gain
+                # and little of what it has wrongly learned from the stand-ins.
+                start = whole["params"]["trunk"]
+                trunk = jax.tree.map(lambda old, new: old + settings.blend * (new - old), start, state.params)
+                variables = {"params": {**whole["params"], "trunk": trunk}}
+            return Export.of(denoiser, variables, teacher.extras, **teacher.settings)
+
         return Stage(
-            name=name,
+            name=round_name(number),
             steps=steps,
             batch_size=settings.batch_size,
             batch_size_key="rounds.batch_size",
-            scaling=data.scaling,
+            scaling=scaling,
             init=init,
-            batches=lambda start: data.batches(name, start, settings.batch_size, settings.crop, transpose=False),
-            step=functions.step,
-            export=functions.export,
+            batches=lambda start: batches(number, teacher, start),
+            step=(first if number == 1 else later).step,
+            export=export,
         )
 
-    return [stage(number, scaled_steps(config, steps)) for number, steps in enumerate(settings.steps, 1)]
+    return [
+        stage(number, scaled_steps(config, math.ceil(share * steps))) for number, steps in enumerate(settings.steps, 1)
+    ]

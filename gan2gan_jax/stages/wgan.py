@@ -1,4 +1,4 @@
-"""Step 2: the W-GAN. g1 learns the noise, g2 a first estimate of the clean image, and g3 keeps g2 faithful."""
+"""The paper's step 2, the W-GAN. g1 learns the noise, g2 an estimate of the clean image, and g3 keeps g2 faithful."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,6 @@ import optax
 from flax import struct
 from ml_collections import ConfigDict
 
-from denoise_jax.config import scaled_steps
 from denoise_jax.feed.batch import Batch
 from denoise_jax.feed.dataset import Dataset
 from denoise_jax.feed.sampler import Sampler, host_share
@@ -22,28 +21,25 @@ from denoise_jax.nn.networks import apply_training, jit_once
 from denoise_jax.nn.parallel import mean_over_devices
 from denoise_jax.nn.state import TrainState
 from denoise_jax.nn.types import BatchStats, Metrics, Params
+from gan2gan_jax.networks.paper import LATENT
 from gan2gan_jax.networks.roles import Networks
-from gan2gan_jax.noise.model import NoiseModel, draw_latent
 from gan2gan_jax.noise.survey import Survey
-from gan2gan_jax.stages import losses
-
-NAME = "wgan"
+from gan2gan_jax.noise.uniform import UniformNoise, draw_latent
+from gan2gan_jax.stages import adversaries, losses, rounds
 
 
 class WGANBatch(struct.PyTreeNode):
     images: Batch
-    noise: jax.Array  # For each image, a noise sample of its channel.
-    headrooms: jax.Array | None  # Of those samples.
+    noise: jax.Array  # A noise sample for each image.
 
 
 class WGANState(struct.PyTreeNode):
     generators: TrainState  # Its parameters and batch stats are keyed g1, g2 and g3,
     critics: TrainState  # and these f1 and f2.
-    noise: NoiseModel
 
 
 class Fakes(struct.PyTreeNode):
-    """The generators' outputs. Images are in the networks' `units`."""
+    """The generators' outputs."""
 
     noise: jax.Array  # g1(latent), for f1.
     noisy: jax.Array  # g2(Z) + noise, for f2.
@@ -59,16 +55,14 @@ class WGAN:
     generator_optimizer: optax.GradientTransformation
     critic_optimizer: optax.GradientTransformation
 
-    def init(self, colours: int, key: jax.Array, noise: NoiseModel, g1_params: Params | None) -> WGANState:
+    def init(self, colours: int, key: jax.Array) -> WGANState:
         nets, side = self.networks, self.config.wgan.crop
         image, channel = jnp.zeros((1, side, side, colours)), jnp.zeros(1, jnp.int32)
         roles = {"g1": nets.g1, "g2": nets.g2, "g3": nets.g3, "f1": nets.critic, "f2": nets.critic}
         variables = {
-            name: network.init(own, jnp.zeros((1, *nets.g1.latent_shape(side))) if name == "g1" else image, channel)
+            name: network.init(own, jnp.zeros((1, LATENT)) if name == "g1" else image, channel)
             for (name, network), own in zip(roles.items(), jax.random.split(key, len(roles)), strict=True)
         }
-        if g1_params:
-            variables["g1"] = {"params": g1_params}
 
         def together(names: Sequence[str], optimizer: optax.GradientTransformation) -> TrainState:
             params = {name: variables[name]["params"] for name in names}
@@ -76,10 +70,10 @@ class WGAN:
             return TrainState(params, batch_stats, optimizer.init(params))
 
         generators = together(("g1", "g2", "g3"), self.generator_optimizer)
-        return WGANState(generators, together(("f1", "f2"), self.critic_optimizer), noise)
+        return WGANState(generators, together(("f1", "f2"), self.critic_optimizer))
 
     def generate(
-        self, params: Params, model: NoiseModel, batch_stats: BatchStats, inputs: tuple[WGANBatch, jax.Array]
+        self, params: Params, batch_stats: BatchStats, inputs: tuple[WGANBatch, jax.Array]
     ) -> tuple[BatchStats, Fakes]:
         """From a batch and g1's latents."""
         (batch, latent), batch_stats = inputs, dict(batch_stats)
@@ -91,19 +85,14 @@ class WGAN:
             return output
 
         noise, clean = run("g1", latent), run("g2", images.noisy)
-        noisy = clean + model.scaled(noise, jax.lax.stop_gradient(clean), images)
-        unit = self._unit(images)
-        fakes = Fakes(model.on_patches(noise, batch.headrooms), noisy / unit, run("g3", clean) / unit)
+        fakes = Fakes(noise, clean + noise, run("g3", clean))
         return batch_stats, fakes
-
-    def _unit(self, images: Batch) -> jax.Array:
-        return self.networks.unit_of(images.channel)[:, None, None, None]
 
     def scores(
         self, params: Params, batch_stats: BatchStats, batch: WGANBatch, fakes: Fakes
     ) -> tuple[BatchStats, dict[str, list[jax.Array]]]:
         """Each critic's scores of the real samples and of the fake ones, which pass through it separately."""
-        samples = {"f1": (batch.noise, fakes.noise), "f2": (batch.images.noisy / self._unit(batch.images), fakes.noisy)}
+        samples = {"f1": (batch.noise, fakes.noise), "f2": (batch.images.noisy, fakes.noisy)}
         scores: dict[str, list[jax.Array]] = {name: [] for name in samples}
         batch_stats = dict(batch_stats)
         for name, real_and_fake in samples.items():
@@ -138,23 +127,21 @@ class WGAN:
 
         _, scores = map_over_microbatches(judge, self.config.microbatches, None, (batch, fakes))
         noise_distance, image_distance = (losses.wasserstein(*scores[name]) for name in ("f1", "f2"))
-        cycle = losses.cycle(batch.images.noisy / self._unit(batch.images), fakes.restored)
+        cycle = losses.cycle(batch.images.noisy, fakes.restored)
         weights = (settings.noise_weight, settings.image_weight, settings.cycle_weight)
         loss = losses.generator_objective(noise_distance, image_distance, cycle, weights)
         return loss, {"noise_distance": noise_distance, "image_distance": image_distance, "cycle": cycle}
 
     def update_critics(self, critics: TrainState, batch: WGANBatch, fakes: Fakes) -> TrainState:
         critics, _ = critics.descend(self.critic_optimizer, self.critic_loss, (batch, fakes), self.config.microbatches)
-        if limit := self.config.wgan.critic_clip:
-            return critics.replace(params=jax.tree.map(lambda weight: weight.clip(-limit, limit), critics.params))
-        return critics
+        return adversaries.clipped(critics, self.config.wgan.critic_clip)
 
     def step(self, state: WGANState, batch: WGANBatch, keys: jax.Array) -> tuple[WGANState, Metrics]:
         settings, generators, critics = self.config.wgan, state.generators, state.critics
-        inputs = (batch, draw_latent(self.networks, keys, settings.crop))
+        inputs = (batch, draw_latent(keys))
 
         def generate(params: Params) -> tuple[Fakes, BatchStats]:
-            on_microbatch, count = partial(self.generate, params, state.noise), self.config.microbatches
+            on_microbatch, count = partial(self.generate, params), self.config.microbatches
             batch_stats, fakes = map_over_microbatches(on_microbatch, count, generators.batch_stats, inputs)
             return fakes, batch_stats
 
@@ -177,7 +164,7 @@ class WGAN:
     def export(self, state: WGANState) -> Export:
         own = state.generators
         g1, g2 = ({"params": own.params[name], "batch_stats": own.batch_stats[name]} for name in ("g1", "g2"))
-        return Export.of(self.networks.g2, g2, state.noise.as_extras(g1), networks=self.config.networks)
+        return Export.of(self.networks.g2, g2, UniformNoise().as_extras(g1), networks=UniformNoise.name)
 
 
 def _std_over_devices(values: jax.Array) -> jax.Array:
@@ -187,43 +174,30 @@ def _std_over_devices(values: jax.Array) -> jax.Array:
 
 def build(networks: Networks, config: ConfigDict, steps: int) -> WGAN:
     settings = config.wgan
-
-    def adam(rate: float) -> optax.GradientTransformation:
-        # Constant for the first third (10 of the paper's 30 epochs), then falling to zero.
-        return optax.adam(optax.linear_schedule(rate, 0, steps - steps // 3, steps // 3), b1=0.5, b2=0.999)
-
+    rates = {"noise": settings.noise_learning_rate, "image": settings.learning_rate}
     generator_optimizer = optax.partition(
-        {"noise": adam(settings.noise_learning_rate), "image": adam(settings.learning_rate)},
+        {name: adversaries.generator_adam(rate, steps) for name, rate in rates.items()},
         {"g1": "noise", "g2": "image", "g3": "image"},
     )
-    # PyTorch's RMSprop. With Optax's defaults a clipped critic's steps are 10 to 100 times smaller.
-    critic_optimizer = optax.rmsprop(settings.critic_learning_rate, decay=0.99, eps_in_sqrt=False)
-    return WGAN(networks, config, generator_optimizer, critic_optimizer)
+    return WGAN(networks, config, generator_optimizer, adversaries.critic_rmsprop(settings.critic_learning_rate))
 
 
-def stage(
-    networks: Networks, noise: NoiseModel, config: ConfigDict, data: Dataset, surveys: Sequence[Survey]
-) -> Stage[WGANState, WGANBatch]:
-    settings = config.wgan
-    epoch = -(-sum(len(survey.noise) for survey in surveys) // settings.batch_size)
-    steps = scaled_steps(config, settings.epochs * epoch or settings.steps)
+def stage(networks: Networks, config: ConfigDict, data: Dataset, survey: Survey) -> Stage[WGANState, WGANBatch]:
+    settings, steps = config.wgan, adversaries.step_count(config, len(survey.noise))
     wgan = build(networks, config, steps)
 
     def init(key: jax.Array, results: Results) -> WGANState:
-        return jit_once(partial(wgan.init, data.scaling.colours), key, noise, noise.g1_params(surveys))
+        return jit_once(partial(wgan.init, data.scaling.colours), key)
 
     def batches(start: int) -> Iterator[WGANBatch]:
-        samplers = [Sampler(np.ones(len(s.noise)), settings.crop, config.seed, "noise", False) for s in surveys]
-        crops = data.batches(NAME, start, settings.batch_size, settings.crop, transpose=False)
+        sampler = Sampler(survey.weight, settings.crop, config.seed, "noise", transpose=False)
+        crops = data.batches(rounds.WGAN, start, settings.batch_size, settings.crop, transpose=False)
         for step, images in enumerate(crops, start):
-            samples = []
-            for position, channel in zip(host_share(settings.batch_size), images.channel.tolist(), strict=True):
-                index, crop, _ = samplers[channel].draw(step * settings.batch_size + position)
-                samples.append((crop.cut(surveys[channel].noise[index]), surveys[channel].headrooms_of(index)))
-            yield WGANBatch(images, *jax.tree.map(lambda *rows: np.stack(rows), *samples))
+            drawn = (sampler.draw(step * settings.batch_size + at) for at in host_share(settings.batch_size))
+            yield WGANBatch(images, np.stack([crop.cut(survey.noise[at]) for at, crop, _ in drawn]))  # type: ignore[arg-type]
 
     return Stage(
-        name=NAME,
+        name=rounds.WGAN,
         steps=steps,
         batch_size=settings.batch_size,
         batch_size_key="wgan.batch_size",

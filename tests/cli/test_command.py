@@ -8,6 +8,7 @@ import pytest
 import tifffile
 from pictures import noisy_scene, psnr, save_all, scene
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 import denoise_jax as dj
 from denoise_jax.images.formats.png import PngFile
@@ -32,6 +33,7 @@ def test_configs_lists_and_prints_presets(command):
     assert names == [
         *("gan2gan", "gan2gan_paper", "gan2gan_tiny"),
         *("msfn", "msfn_paper", "msfn_paper_sidd", "msfn_tiny", "msfn_unpaired"),
+        "pretrain",
     ]
     assert all("effort = 1.0" in command("configs", name)[1] for name in names)
     assert "train.crop = 128" in command("configs", "msfn_paper_sidd")[1]
@@ -45,7 +47,8 @@ def test_configs_lists_and_prints_presets(command):
         ("denoise missing out", "missing does not exist"),
         ("denoise empty out", "no PNG, TIFF or JPEG"),
         ("denoise broken out", "a.png cannot be read"),
-        ("denoise small out", "too little to learn from"),
+        ("denoise small out --config=gan2gan_paper --config.data.feeder=memory", "too little to learn from"),
+        ("denoise good out --dtype=int8", "auto, same, float32"),
         ("denoise good out --bogus", "bogus"),
         ("denoise good out --json", "does not take --json"),
         ("denoise good out --config=nope", "gan2gan_paper"),
@@ -55,7 +58,6 @@ def test_configs_lists_and_prints_presets(command):
         ("denoise good out --config.effort=nan", "finite"),
         ("denoise good out config.effort=1", "two dashes"),
         ("denoise good out --config.patches.rule=x", "wavelet, gcbd"),
-        ("denoise good out --config.patches.threshold=1e-6", "Too few smooth patches"),
         ("denoise good out --model=empty", "not a run folder"),
         ("denoise good out --workdir=out/run", "results only"),
         ("denoise good good --overwrite", "replace inputs"),
@@ -120,12 +122,12 @@ def test_results_are_kept_without_overwrite_and_inputs_always(command, refusal, 
 
 
 def test_a_full_disk_leaves_no_file(refusal, blind_run, grey_folder, tmp_path, monkeypatch):
-    def fill_up(self, destination, pixels):
+    def fill_up(self, destination, pixels, changes):
         destination.write_bytes(b"half")
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(PngFile, "write", fill_up)
-    assert "No space left" in refusal("denoise", grey_folder, tmp_path, f"--model={blind_run.path}")
+    assert "0.png: No space left" in refusal("denoise", grey_folder, tmp_path, f"--model={blind_run.path}")
     assert files_under(tmp_path) == []
 
 
@@ -136,9 +138,10 @@ def test_a_model_of_the_wrong_kind_is_refused_before_any_work(refusal, blind_run
 
 
 def test_unlike_noise_is_pointed_out(command, blind_run, tmp_path):
-    source = save_all(tmp_path / "in", {"alike.png": noisy_scene(7), "louder.png": noisy_scene(7, sigma=30)})
+    coarse = np.clip(scene(7) + gaussian_filter(np.random.default_rng(0).normal(0, 50, (128, 128)), 0.8), 0, 255)
+    source = save_all(tmp_path / "in", {"louder.png": noisy_scene(7, sigma=22), "coarse.png": coarse.astype("u1")})
     status, _, errors = command("denoise", source, tmp_path / "out", f"--model={blind_run.path}")
-    assert status == 0 and "louder.png: the noise is unlike" in errors and "alike.png" not in errors
+    assert status == 0 and "coarse.png: the noise is unlike" in errors and "louder.png" not in errors
 
 
 def test_fluorescence_channels_are_scaled_and_modelled_each_for_itself(command, tmp_path):
@@ -160,15 +163,16 @@ def test_fluorescence_channels_are_scaled_and_modelled_each_for_itself(command, 
 def test_inspect(command, blind_run):
     summary = json.loads(command("inspect", blind_run.path, "--json")[1])
     assert [(stage["name"], stage["step"]) for stage in summary["stages"]] == [
+        ("pretrained", 0),
         ("wgan", 8),
-        ("round_1", 40),
-        ("round_2", 40),
+        ("round_1", 10),
+        ("round_2", 10),
     ]
     assert summary["noise_model"][0]["std"] == pytest.approx(15, rel=0.1)
-    assert "round_2: step 40 of 40" in command("inspect", blind_run.path)[1]
+    assert "round_2: step 10 of 10" in command("inspect", blind_run.path)[1]
 
 
 def test_demo_prints_its_gain_and_report(command, tmp_path):
-    status, printed, _ = command("demo", f"--workdir={tmp_path}", "--config=gan2gan_tiny", "--config.effort=5")
-    assert status == 0 and float(printed.split("a gain of ")[1].split()[0]) > 2
+    status, printed, _ = command("demo", f"--workdir={tmp_path}", "--config=gan2gan_tiny")
+    assert status == 0 and float(printed.split("a gain of ")[1].split()[0]) > 8
     assert printed.split("Report: ")[1].splitlines()[0] == str(tmp_path / "run/report.html")

@@ -161,5 +161,3 @@ def test_plain_pictures_beside_a_stack_of_another_type_keep_a_channel_and_a_rang
     data = dataset(tmp_path)
     assert [picture.conversion.index for picture in data.sample] == [0, 1, 2, 1, 2]
     assert not any(picture.conversion.remarks for picture in data.sample)
-    whites = [data.white(p) * p.conversion.stored_span(p.pixels["noisy"].dtype) for p in data.sample[:2]]
-    assert whites == pytest.approx([255, 4095])

@@ -24,6 +24,6 @@ def test_the_learned_noise_can_be_added_to_any_picture(grey_model, colour_model)
 
 def test_the_papers_g1_covers_a_picture_of_any_size_with_different_patches():
     _, state, _ = small_steps.make("round")
-    noise = UniformNoise().sample(state.g1, np.zeros((1, 70, 130, 1), np.float32), 0, jax.random.key(0))[0]
+    noise = UniformNoise().draw(state.g1, jax.random.key(0)[None], np.zeros((1, 70, 130, 1), np.float32))[0]
     assert noise.shape == (70, 130, 1) and np.isfinite(noise).all()
     assert not np.array_equal(noise[:64, :64], noise[:64, 64:128])

@@ -13,10 +13,9 @@ from denoise_jax.nn.parallel import DEVICE_AXIS
 from gan2gan_jax import recipe
 from gan2gan_jax.networks import roles
 from gan2gan_jax.networks.paper import BatchNormCritic, DnCNN, TransposedGenerator
-from gan2gan_jax.noise.uniform import UniformNoise
 from gan2gan_jax.stages import losses, rounds, wgan
 
-PAPER = roles.paper(dj.get_config("gan2gan_paper"), 1, (1.0,))
+PAPER = roles.paper(dj.get_config("gan2gan_paper"), 1)
 IMAGE = np.zeros((1, 64, 64, 1), np.float32)
 
 
@@ -59,8 +58,8 @@ def test_the_preset_has_the_published_schedule():
         ("wgan", 30 * -(-patches // 64), 64),
         *((f"round_{number}", 30 * (20_500 // 128), 128) for number in (1, 2, 3)),
     ]
-    first, second = (next(stage.batches(0)) for stage in plan.stages[:2])
-    assert (first.images.noisy.shape, second.noisy.shape) == ((64, 64, 64, 1), (128, 64, 64, 1))
+    first = next(plan.stages[0].batches(0))
+    assert first.images.noisy.shape == first.noise.shape == (64, 64, 64, 1)
 
     # Under a constant gradient, Adam's step is its learning rate.
     optimizer, weight, rates = rounds.make_optimizer(config.rounds, 6), np.zeros(()), []
@@ -79,13 +78,13 @@ def test_a_step_of_the_papers_wgan_has_the_objective_of_its_equations_and_clips_
     config = dj.get_config("gan2gan_paper")
     config.wgan.critic_updates = 2
     nets = roles.Networks(
-        TransposedGenerator(1), DnCNN(3, 4, sigmoid=True), DnCNN(3, 4), BatchNormCritic((4, 4, 4)), DnCNN(3, 4), (1.0,)
+        TransposedGenerator(1), DnCNN(3, 4, sigmoid=True), DnCNN(3, 4), BatchNormCritic((4, 4, 4)), DnCNN(3, 4)
     )
     gan = wgan.build(nets, config, 30)
-    state = jit_once(partial(gan.init, 1), jax.random.key(0), UniformNoise(), None)
+    state = jit_once(partial(gan.init, 1), jax.random.key(0))
     rng, keys = np.random.default_rng(0), jax.random.split(jax.random.key(1), 4)
     noisy, noise = rng.random((4, 64, 64, 1), np.float32), rng.normal(0, 0.1, (4, 64, 64, 1)).astype(np.float32)
-    batch = wgan.WGANBatch(Batch(noisy, None, np.zeros(4, int), np.zeros(4, int)), noise, None)
+    batch = wgan.WGANBatch(Batch(noisy, None, np.zeros(4, int), np.zeros(4, int)), noise)
 
     def on_one_device(function):
         mapped = jax.vmap(lambda _: function(), axis_name=DEVICE_AXIS)
@@ -118,3 +117,19 @@ def test_a_step_of_the_papers_wgan_has_the_objective_of_its_equations_and_clips_
             lambda a, b: np.abs(a - b).max(), state.generators.params[name], after.generators.params[name]
         )
         assert max(jax.tree.leaves(moved)) == pytest.approx(4e-4, rel=0.02)
+
+
+def test_the_preset_runs_through_and_an_untrained_generator_fails_the_run(tmp_path, monkeypatch):
+    narrow = roles.Networks(
+        TransposedGenerator(1), DnCNN(3, 4, sigmoid=True), DnCNN(3, 4), BatchNormCritic((4,)), DnCNN(3, 4)
+    )
+    monkeypatch.setattr(roles, "paper", lambda config, colours: narrow)
+    config = dj.get_config("gan2gan_paper")
+    config.data.feeder = "memory"
+    config.wgan.update(epochs=0, steps=2, batch_size=2, critic_updates=1)
+    config.rounds.update(steps=(2,), batch_size=2)
+    with pytest.raises(dj.UserError, match=r"Training failed\. The noise generator collapsed"):
+        dj.denoise(noisy_scene(0, (256, 256)), config, tmp_path)
+    assert (
+        dj.Run(tmp_path).stages == ["wgan", "round_1"] and "Real and generated" in dj.Run(tmp_path).report.read_text()
+    )

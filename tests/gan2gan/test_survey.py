@@ -1,24 +1,24 @@
-import jax
+"""The paper's step 1."""
+
 import numpy as np
 import pytest
-from pictures import noisy_scene, scene
-from scipy.ndimage import gaussian_filter
-from surveys import survey
+from pictures import noisy_scene
 
 import denoise_jax as dj
-from denoise_jax.synthetic_noise import mixture
-from gan2gan_jax.networks.fast import FilterGenerator
-from gan2gan_jax.noise.fitted import FittedNoise
+from denoise_jax.feed import examples
+from denoise_jax.feed.dataset import Dataset
+from denoise_jax.images.arrays import open_array
+from gan2gan_jax.noise import patches
 from gan2gan_jax.noise.rules import gcbd_score, is_noisy_throughout, wavelet_score
-from gan2gan_jax.noise.statistics import neighbour_correlation
 
 RNG = np.random.default_rng
 
 
-def generated(found):
-    generator = FilterGenerator(found.noise.shape[-1], 1)
-    latent = jax.random.normal(jax.random.key(0), (64, *generator.latent_shape(32)))
-    return np.asarray(generator.apply({"params": FittedNoise.g1_params([found])}, latent, np.zeros(64, int)))
+def survey(*arrays, **settings):
+    config = dj.get_config("gan2gan_paper")
+    config.patches.update(size=32, stride=16, **settings)
+    data = Dataset(examples.noisy_examples([("", [open_array(array) for array in arrays])]), config)
+    return patches.survey(data.sample, config.patches)
 
 
 def test_wavelet_score_is_the_rule_worked_by_hand():
@@ -44,49 +44,12 @@ def test_constant_partly_saturated_and_missing_patches_are_not_candidates():
 
 @pytest.mark.parametrize("rule", ["wavelet", "gcbd"])
 def test_the_noise_level_is_found_without_a_lambda(rule):
-    found, span = survey(*(noisy_scene(seed, (192, 192)) for seed in range(3)), rule=rule)
-    assert found.std * span == pytest.approx(15, rel=0.06)
-
-
-def test_borders_saturation_hot_pixels_missing_values_and_offset_leave_the_noise_model_alone():
-    plain = noisy_scene(0, (256, 256)).astype(np.float32)
-    spoilt = plain + 20_000
-    spoilt[:40], spoilt[200:, 200:], spoilt[100:110, 100:110] = 0, 65_535, np.nan
-    spoilt[tuple(RNG(0).integers(256, size=(2, 20)))] = 65_535
-    (found, span), (found_spoilt, span_spoilt) = survey(plain), survey(spoilt)
-    assert span_spoilt == pytest.approx(span, rel=0.15)
-    assert found_spoilt.std * span_spoilt == pytest.approx(found.std * span, rel=0.06)
-    assert np.abs(found_spoilt.noise).max() < 6
-
-
-def test_strength_follows_intensity_and_picture():
-    ramp = np.tile(np.linspace(20, 400, 384), (256, 1))
-    found, span = survey(*((ramp + gain * np.sqrt(ramp) * RNG(gain).normal(size=ramp.shape)) for gain in (1, 2)))
-    conversion = found.candidates.examples[0].conversion
-    for owner, gain in enumerate((1, 2)):
-        photons = np.array([[64.0], [324.0]])
-        stds = found.strength.at((photons - conversion.offset) / span, np.full(2, owner)) * span
-        np.testing.assert_allclose(stds, gain * np.sqrt(photons), rtol=0.15)
-
-
-def test_the_generator_starts_with_the_noises_correlation_in_space_and_colour():
-    noise = gaussian_filter(RNG(0).normal(size=(256, 256, 3)), 0.7, axes=(0, 1))
-    noise[..., 1] += noise[..., 0]
-    fake = generated(survey(scene(0, (256, 256), 3) + 30 * noise)[0])
-    assert neighbour_correlation(fake) == pytest.approx(neighbour_correlation(noise[None]), abs=0.05)
-    assert np.corrcoef(fake[..., 0].ravel(), fake[..., 1].ravel())[0, 1] == pytest.approx(0.5**0.5, abs=0.05)
-    assert fake.std() == pytest.approx(1, abs=0.06)
-
-
-def test_the_generator_starts_with_the_noises_tails_and_no_mean():
-    fake = generated(survey(scene(0, (384, 384)) + mixture(RNG(0), (384, 384), 25))[0])
-    assert np.mean(fake**4) / fake.var() ** 2 > 10
-    assert abs(fake.mean()) < 0.02
+    found = survey(*(noisy_scene(seed, (192, 192)) for seed in range(3)), rule=rule)
+    assert found.noise.std() * found.span[0] == pytest.approx(15, rel=0.06)
 
 
 def test_too_few_smooth_patches_name_the_cure():
     with pytest.raises(dj.UserError, match=r"Too few smooth patches.*Raise it"):
         survey(noisy_scene(0), threshold=1e-6)
-    for too_little in (noisy_scene(0, (40, 40)), np.full((200, 200), 7, np.uint8)):
-        with pytest.raises(dj.UserError, match=r"Too few smooth patches.*\d+x\d+ pixels"):
-            survey(too_little)
+    with pytest.raises(dj.UserError, match=r"Too few smooth patches.*\d+x\d+ pixels"):
+        survey(noisy_scene(0, (40, 40)))

@@ -136,7 +136,7 @@ def test_python_keeps_metadata_through_read_model_write(grey_model, tmp_path):
     with tifffile.TiffFile(tmp_path / "b.tif") as new:
         assert new.imagej_metadata["spacing"] == 0.3
         np.testing.assert_array_equal(new.asarray(), grey_model(stack(3)))
-    assert image[0].axes is None and type(image + 1) is np.ndarray and np.isscalar(image.mean())
+    assert image[0].axes is None and type(image.mean(axis=0)) is np.ndarray and np.isscalar(image.mean())
 
 
 def test_sixteen_bit_png_keeps_its_depth_and_alpha(colour_model, tmp_path):

@@ -1,5 +1,6 @@
 import tracemalloc
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,9 +19,9 @@ def with_tiles(run, size):
     return Model(replace(stored, export=replace(stored.export, tiles=replace(stored.export.tiles, size=size))))
 
 
-def test_gan2gan_tiled_equals_untiled(blind_run):
-    noisy = (noisy_scene(0, (643, 840)) / 255).astype(np.float32)
-    np.testing.assert_allclose(with_tiles(blind_run, 256)(noisy), with_tiles(blind_run, 1024)(noisy), atol=2e-6)
+def test_a_purely_local_network_gives_the_untiled_result():
+    run, noisy = Path(__file__).parents[1] / "released/finished_run", (noisy_scene(0, (643, 840)) / 255).astype("f4")
+    np.testing.assert_allclose(with_tiles(run, 256)(noisy), with_tiles(run, 1024)(noisy), atol=2e-6)
 
 
 def test_msfn_tiled_is_close_to_untiled_and_has_no_seam(paired_run, colour_model):
@@ -40,14 +41,15 @@ def test_many_sizes_share_one_compilation(blind_run):
     assert apply_network._cache_size() == 1
 
 
-def test_a_large_picture_needs_little_more_memory_than_its_result(grey_model):
+def test_a_large_picture_needs_little_more_memory_than_its_result():
+    grey_model = dj.load(Path(__file__).parents[1] / "released/finished_run")
     noisy = np.tile(noisy_scene(0, (512, 512)).astype(np.uint16) * 257, (16, 2))
     grey_model(noisy[:600, :600])
     tracemalloc.start()
     grey_model(noisy)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 2 * noisy.nbytes + 30 * 2**20
+    assert peak < noisy.nbytes + 8 * noisy.size + 16 * 2**20  # Finding the valid pixels takes bytes for each.
 
 
 @pytest.mark.parametrize(("dtype", "white"), [("uint16", 65535), (">u2", 65535), ("float32", 1), ("float64", 1)])

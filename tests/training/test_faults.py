@@ -19,7 +19,9 @@ KILLS = int(os.environ.get("KILLS", "0"))
 def kill_points(stages, count):
     """(stage, step, kind) in the order they come. The first is in mid-save, and the next are between stages."""
     rng = np.random.default_rng(count)
-    points = [(at, stages[at]["steps"], "between") for at in range(len(stages) - 1)][-max(1, count // 6) :]
+    points = [(at, stages[at]["steps"], "between") for at in range(len(stages) - 1) if stages[at]["steps"]][
+        -max(1, count // 6) :
+    ]
     steps = [(at, step) for at, stage in enumerate(stages) for step in range(1, stage["steps"] * 3 // 4)]
     for number, chosen in enumerate(rng.choice(len(steps), count - len(points), replace=False)):
         points.append((*steps[chosen], ("saving", "stepping")[number % 2]))

@@ -1,9 +1,9 @@
 """What the formats have in common."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
@@ -16,6 +16,24 @@ from denoise_jax.images.image import Calibration, Image, PixelSource, Position, 
 MAX_PLANE_PIXELS = 2**30
 MAX_PLANE_BYTES = 2**33
 MAX_PLANES = 10_000_000
+# Noise hardly compresses. Beyond a size that costs little, a plane or a file may unpack to so many times the file's.
+CHEAP_PLANE_BYTES, MOST_PLANE_EXPANSION = 2**28, 256
+CHEAP_FILE_BYTES, MOST_FILE_EXPANSION = 2**26, 4096
+TIFF_SUFFIXES = (".tif", ".tiff")
+
+
+@dataclass(frozen=True)
+class Changes:
+    """How a result differs from its input, apart from the pixels' values."""
+
+    dtypes: Mapping[Image, np.dtype] = field(default_factory=dict)  # Where one differs, it is float32.
+    names: Mapping[str, str] = field(default_factory=dict)  # The results' file names, by their inputs'.
+
+    def dtype(self, image: Image) -> np.dtype:
+        return self.dtypes.get(image, image.dtype)
+
+    def retypes(self, images: Sequence[Image]) -> bool:
+        return any(self.dtype(image) != image.dtype for image in images)
 
 
 class ImageFile:
@@ -25,15 +43,30 @@ class ImageFile:
     """
 
     images: list[Image]
-    result_suffixes: tuple[str, ...] = (".tif", ".tiff")  # Of what `write` writes; the first is the usual one.
+    result_suffixes: tuple[str, ...] = TIFF_SUFFIXES  # Of what `write` writes; the first is the usual one.
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.digest = cache(partial(digest_file, path))
 
-    def write(self, destination: Path, pixels: PixelSource) -> None:
-        """Write a file with this one's layout and metadata, and new pixels."""
-        write_ome(destination, self.images, pixels)
+    @property
+    def parts(self) -> Sequence["ImageFile"]:
+        """What is written one by one: this file, or each of several that hold its images together."""
+        return [self]
+
+    def write(self, destination: Path, pixels: PixelSource, changes: Changes) -> Sequence[str]:
+        """Write a file with this one's layout and metadata, and new pixels. Returns what was not carried over."""
+        write_ome(destination, self.images, pixels, changes.dtypes)
+        return ["metadata other than axes, calibration and channel names"]
+
+    def suffixes_for(self, changes: Changes) -> tuple[str, ...]:
+        """Only TIFF holds floats."""
+        return TIFF_SUFFIXES if changes.retypes(self.images) else self.result_suffixes
+
+    def write_as(self, destination: Path, suffix: str, pixels: PixelSource, changes: Changes) -> Sequence[str]:
+        """As `write` if that makes files with this suffix, and else as OME-TIFF."""
+        write = type(self).write if suffix.lower() in self.result_suffixes else ImageFile.write
+        return write(self, destination, pixels, changes)
 
     def _single_image(
         self,
@@ -77,11 +110,19 @@ def digest_file(path: Path) -> str:
 
 
 def check_size(path: Path, height: int, width: int, bytes_per_pixel: int, planes: int = 1) -> None:
+    """Of what a header declares, before anything of that size is made."""
     if height * width > MAX_PLANE_PIXELS or height * width * bytes_per_pixel > MAX_PLANE_BYTES or planes > MAX_PLANES:
         raise UserError(
             f"{path} declares {planes:,} plane(s) of {width:,} x {height:,} pixels, above the limit of "
             f"{MAX_PLANE_PIXELS:,} pixels and {MAX_PLANE_BYTES // 2**30} GiB a plane and {MAX_PLANES:,} planes a file. "
             "If the header is right, split the image."
+        )
+    plane, size = height * width * bytes_per_pixel, path.stat().st_size
+    limits = max(CHEAP_PLANE_BYTES, MOST_PLANE_EXPANSION * size), max(CHEAP_FILE_BYTES, MOST_FILE_EXPANSION * size)
+    if plane > limits[0] or plane * planes > limits[1]:
+        raise UserError(
+            f"{path} declares {planes:,} plane(s) of {width:,} x {height:,} pixels in only {size:,} bytes, which no "
+            "noisy image fits in. If the header is right, save the image without compression."
         )
 
 

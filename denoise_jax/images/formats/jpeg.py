@@ -1,14 +1,16 @@
 """JPEG files, read upright and written as PNG so that they are not compressed lossily twice."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, JpegImagePlugin
 
-from denoise_jax.images.formats.base import Format, ImageFile, check_size, decoding
+from denoise_jax.images.formats.base import Changes, Format, ImageFile, check_size, decoding
 from denoise_jax.images.image import PixelSource, Position
 
 QUARTER_TURNS = (5, 6, 7, 8)  # The EXIF orientations that swap height and width.
+UNCOPIED = {"xmp": "XMP data", "photoshop": "IPTC data", "comment": "the comment", "mp": "further pictures in the file"}
 
 
 class JpegFile(ImageFile):
@@ -19,8 +21,8 @@ class JpegFile(ImageFile):
         with JpegImagePlugin.JpegImageFile(path) as image:
             self._order = -1 if image.getexif().get(ExifTags.Base.Orientation) in QUARTER_TURNS else 1
             width, height = image.size[:: self._order]
-            check_size(path, height, width, 4)
             self._mode = "L" if image.mode == "L" else "RGB"
+            check_size(path, height, width, len(self._mode))
             dpi = image.info.get("dpi")
         self._dots_per_inch = dpi and dpi[:: self._order]
         shape = (height, width, len(self._mode))
@@ -30,7 +32,7 @@ class JpegFile(ImageFile):
         with decoding(self.path), JpegImagePlugin.JpegImageFile(self.path) as image:
             return np.atleast_3d(np.asarray(ImageOps.exif_transpose(image).convert(self._mode)))
 
-    def write(self, destination: Path, pixels: PixelSource) -> None:
+    def write(self, destination: Path, pixels: PixelSource, changes: Changes) -> Sequence[str]:
         result = pixels(self.images[0], ())
         with JpegImagePlugin.JpegImageFile(self.path) as source:
             exif = source.getexif()
@@ -43,6 +45,7 @@ class JpegFile(ImageFile):
                 # A CMYK profile does not describe the converted pixels.
                 icc_profile=source.info.get("icc_profile") if source.mode == self._mode else None,
             )
+            return [name for key, name in UNCOPIED.items() if key in source.info]
 
 
-FORMAT = Format("JPEG", (".jpg", ".jpeg"), (b"\xff\xd8\xff",), JpegFile)
+FORMAT = Format("JPEG", (".jpg", ".jpeg", ".jfif"), (b"\xff\xd8\xff",), JpegFile)

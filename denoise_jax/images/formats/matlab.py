@@ -1,5 +1,6 @@
 """The MATLAB files that the SIDD and Nam benchmarks come in."""
 
+from contextlib import suppress
 from functools import cache, lru_cache, partial
 from pathlib import Path
 
@@ -18,6 +19,18 @@ def _load(path: Path, variable: str, digest: str) -> np.ndarray:
     return (pixels / 255).astype(np.float32) if pixels.dtype.kind == "f" and pixels.max() > 2 else pixels
 
 
+def _shapes(path: Path) -> dict[str, tuple[int, ...]]:
+    with decoding(path):
+        return {name: shape for name, shape, _ in scipy.io.whosmat(path)}
+
+
+def holds_variable(path: Path, variable: str) -> bool:
+    """A user's own MATLAB file does not, and may be of a version that SciPy cannot read."""
+    with suppress(UserError):
+        return variable in _shapes(path)
+    return False
+
+
 def open_variable(path: Path, variable: str) -> Image:
     """A variable whose last three axes are rows, columns and RGB."""
     digest = cache(partial(digest_file, path))
@@ -26,8 +39,7 @@ def open_variable(path: Path, variable: str) -> Image:
         with decoding(path):
             return _load(path, variable, digest())[position]
 
-    with decoding(path):
-        shape = {name: shape for name, shape, _ in scipy.io.whosmat(path)}.get(variable, ())
+    shape = _shapes(path).get(variable, ())
     if len(shape) < 3 or shape[-1] != 3:
         raise UserError(f"{path} has no RGB array called {variable}. Use the file as it was downloaded.")
     return Image(str(path), "YXS".rjust(len(shape), "Q"), shape, read(()).dtype, RGB, read, digest)

@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from denoise_jax.errors import UserError
-from denoise_jax.images.formats.base import Format, ImageFile, check_size, decoding, is_lookup_table
+from denoise_jax.images.formats.base import Changes, Format, ImageFile, check_size, decoding, is_lookup_table
 from denoise_jax.images.image import PixelSource, Position
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -21,6 +21,9 @@ METRES_PER_INCH = 0.0254
 PALETTE_TYPE = 3
 # Chunks that stay true when the pixels change: colour space, resolution and text.
 KEPT_CHUNKS = (b"iCCP", b"sRGB", b"gAMA", b"cHRM", b"cICP", b"pHYs", b"sCAL", b"eXIf", b"tEXt", b"zTXt", b"iTXt")
+STAMP_CHUNK = b"dnJX"  # By its letters' cases: ancillary, private, and not to be copied to an edited image.
+# Chunks about the old pixels and how they were stored.
+ENCODING_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"sBIT", b"hIST", b"sPLT", b"tIME", STAMP_CHUNK)
 
 
 def _chunks(file: BinaryIO) -> Iterator[tuple[bytes, bytes]]:
@@ -44,7 +47,7 @@ class PngFile(ImageFile):
         super().__init__(path)
         with path.open("rb") as file:
             width, height, bits, colour_type = struct.unpack(">IIBB", file.read(HEADER_END)[16:26])
-            check_size(path, height, width, 8)
+            check_size(path, height, width, SAMPLES[colour_type] * (2 if bits == 16 else 1))
             chunks = {kind: stored[8:-4] for kind, stored in _chunks(file)}
         if b"acTL" in chunks:
             raise UserError(f"{path} is an animated PNG. Save its frames as a TIFF stack.")
@@ -66,7 +69,7 @@ class PngFile(ImageFile):
             with PngImagePlugin.PngImageFile(self.path) as image:
                 return np.atleast_3d(np.asarray(image))
 
-    def write(self, destination: Path, pixels: PixelSource) -> None:
+    def write(self, destination: Path, pixels: PixelSource, changes: Changes) -> Sequence[str]:
         result = pixels(self.images[0], ())
         if self._lookup_table is None:
             encoded = _encode(result)
@@ -78,8 +81,11 @@ class PngFile(ImageFile):
             encoded = buffer.getvalue()
         with self.path.open("rb") as source, destination.open("wb") as file:
             file.write(encoded[:HEADER_END])
-            file.writelines(stored for kind, stored in _chunks(source) if kind in KEPT_CHUNKS)
+            chunks = list(_chunks(source))
+            file.writelines(stored for kind, stored in chunks if kind in KEPT_CHUNKS)
             file.write(memoryview(encoded)[HEADER_END:])
+        lost = sorted({kind for kind, _ in chunks} - {*KEPT_CHUNKS, *ENCODING_CHUNKS})
+        return [f"the PNG chunk {kind.decode('ascii', 'replace')}" for kind in lost]
 
 
 def _dots_per_inch(chunk: bytes) -> tuple[float, float] | None:

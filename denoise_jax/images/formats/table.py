@@ -2,19 +2,23 @@
 
 from pathlib import Path
 
-from denoise_jax.images.formats import jpeg, png, tiff
+from denoise_jax.images.formats import jpeg, png, tiff_sets
 from denoise_jax.images.formats.base import Format
 
-FORMATS: list[Format] = [png.FORMAT, tiff.FORMAT, jpeg.FORMAT]
-# Images that users would miss if they were skipped without a word.
-UNSUPPORTED_SUFFIXES = (
-    *(".bmp", ".gif", ".webp", ".heic", ".avif", ".jp2", ".exr", ".pgm", ".ppm", ".dng", ".cr2", ".cr3", ".nef"),
-    *(".arw", ".czi", ".lif", ".nd2", ".lsm", ".oib", ".ims", ".stk", ".mrc", ".dm3", ".dm4", ".dcm", ".fits"),
-)
+FORMATS: list[Format] = [png.FORMAT, tiff_sets.FORMAT, jpeg.FORMAT]
+# Camera raw files begin as TIFF does, and their first page is a thumbnail.
+RAW_SUFFIXES = (".dng", ".cr2", ".nef", ".nrw", ".arw", ".sr2", ".pef", ".srw", ".erf", ".3fr", ".iiq", ".dcr")
+SIGNATURE_BYTES = 512
 
 
 def format_by_suffix(suffix: str) -> Format | None:
     return next((known for known in FORMATS if suffix.lower() in known.suffixes), None)
+
+
+def format_by_content(path: Path) -> Format | None:
+    with path.open("rb") as file:
+        start = file.read(SIGNATURE_BYTES)
+    return next((known for known in FORMATS if start.startswith(known.signatures)), None)
 
 
 def folder_format(path: Path) -> Format | None:

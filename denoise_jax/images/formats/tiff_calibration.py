@@ -16,12 +16,10 @@ from denoise_jax.images.image import Calibration, Spacing
 METRIC_UNITS = {3: "cm", 4: "mm", 5: "µm"}
 
 
-def ome_calibrations(tiff: tifffile.TiffFile) -> list[Calibration]:
-    """One for each image of an OME-TIFF, and none for another TIFF."""
-    if not tiff.is_ome:
-        return []
+def ome_calibrations(ome: ElementTree.Element) -> list[Calibration]:
+    """One for each image."""
     calibrations = []
-    for pixels in ElementTree.fromstring(tiff.ome_metadata or "").iterfind(".//{*}Pixels"):
+    for pixels in ome.iterfind(".//{*}Pixels"):
         steps = {
             axis: (pixels.get(attribute), pixels.get(f"{attribute}Unit", unit))
             for axis, (attribute, unit) in SPACING_ATTRIBUTES.items()
@@ -44,7 +42,7 @@ def tag_calibration(tiff: tifffile.TiffFile, header: tifffile.TiffPage) -> Calib
         match header.tags.valueof(code):
             case (pixels, length) if pixels:
                 steps[axis] = (length / pixels, unit)
-    return Calibration(_sensible(steps))
+    return Calibration(_sensible(steps), white_is_zero=header.photometric == tifffile.PHOTOMETRIC.MINISWHITE)
 
 
 def _sensible(steps: Mapping[str, tuple[Any, Any]]) -> dict[str, Spacing]:

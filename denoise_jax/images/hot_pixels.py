@@ -1,0 +1,58 @@
+"""Hot pixels: single pixels far above their surroundings, which no optics could have drawn.
+
+One is told from a spot by its neighbours, which a spot raises too; from text and edges by the rest of its 7x7 square;
+and from single photons and impulsive noise by being rare.
+"""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+RADIUS = 3
+COMPANIONS = 2  # So many other outliers, on each side, are left out of the square's spread.
+LEAST_HEIGHT = 3.0  # In spreads, which for normal noise is about ten standard deviations.
+MOST_SPILL = 0.05  # Of its height, on the pixels beside it. A spot of half a pixel's std spills 0.135.
+CROWD_RADIUS, MOST_CROWD = 15, 8  # How many spikes of a quarter of its height may lie that near: under 1% of pixels.
+BAND_PIXELS = 2**20
+
+
+def without_hot_pixels(pixels: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, int]:
+    """Height x width x colours with each replaced by its square's median, and their number. No copy if none."""
+    (height, width, colours), repaired, count = pixels.shape, pixels, 0
+    rows = max(8 * CROWD_RADIUS, BAND_PIXELS // width)
+    for top in range(0, height, rows) if min(height, width) > 2 * RADIUS else ():
+        start = max(0, top - CROWD_RADIUS)
+        band = slice(start, top + rows + CROWD_RADIUS)
+        for colour in range(colours):
+            with np.errstate(invalid="ignore", over="ignore"):  # NaN compares as false, so invalid pixels are kept.
+                y, x, values = _find(np.where(valid[band], pixels[band, :, colour].astype(np.float32), np.nan))
+            own = (top <= start + y) & (start + y < top + rows)
+            if own.any():
+                repaired = pixels.copy() if repaired is pixels else repaired
+                repaired[start + y[own], x[own], colour] = values[own]
+                count += int(own.sum())
+    return repaired, count
+
+
+def _find(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their rows and columns, and the values to put in their place."""
+    padded = np.pad(plane, RADIUS, mode="reflect")
+    squares = np.lib.stride_tricks.sliding_window_view(padded, (2 * RADIUS + 1,) * 2)
+    up, down, left, right = (squares[..., RADIUS + y, RADIUS + x] for y, x in ((-1, 0), (1, 0), (0, -1), (0, 1)))
+    # A spot raises a neighbour along both axes, wherever its centre lies. A second hot pixel does so along one.
+    beside = np.minimum(np.maximum(up, down), np.maximum(left, right))
+    spikes = plane - beside
+    # A cheap first cut. The median difference between neighbours is about one standard deviation.
+    differences = np.abs(plane - left)[::4, ::4]
+    differences = differences[np.isfinite(differences)]
+    y, x = np.nonzero(spikes > (6 * np.median(differences) if differences.size else np.inf))
+    ranked = np.sort(squares[y, x].reshape(-1, (2 * RADIUS + 1) ** 2), axis=1)
+    middle, spread = ranked[:, ranked.shape[1] // 2], ranked[:, -2 - COMPANIONS] - ranked[:, COMPANIONS]
+    height = plane[y, x] - middle
+    is_hot = (spread > 0) & (height > LEAST_HEIGHT * spread)
+    is_hot &= beside[y, x] - middle < MOST_SPILL * height + (middle - ranked[:, COMPANIONS])
+    if is_hot.any():
+        places, hot = np.stack([y, x], axis=1), np.flatnonzero(is_hot)
+        near = KDTree(places[hot]).sparse_distance_matrix(KDTree(places), CROWD_RADIUS, np.inf, output_type="ndarray")
+        is_rival = spikes[y, x][near["j"]] > height[hot][near["i"]] / 4
+        is_hot[hot] = np.bincount(near["i"], is_rival, len(hot)) <= MOST_CROWD
+    return y[is_hot], x[is_hot], middle[is_hot]

@@ -1,0 +1,54 @@
+"""The learned part of the default's g1, and its critic.
+
+Both see NHWC noise in units of its standard deviation, and beside it the signal as `FittedNoise.headroom` gives it.
+"""
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+from denoise_jax.nn.convolutions import conv
+from denoise_jax.nn.layers import arcsinh
+from gan2gan_jax.noise.bands import cosine_basis, hats
+
+WIDTH = 16
+
+
+def _inputs(noise: jax.Array, headroom: jax.Array) -> jax.Array:
+    """With the magnitudes at hand, how strong values cluster is a linear matter."""
+    return jnp.concatenate([4 * arcsinh(noise / 4), 2 * jnp.log(jnp.square(noise) + 0.5), headroom], axis=-1)
+
+
+def _with_spectrum_of(model: jax.Array, noise: jax.Array) -> jax.Array:
+    """`noise` with `model`'s mean, and its power in each band."""
+    (down, rows), (across, columns) = ((cosine_basis(side), hats(side)) for side in noise.shape[1:3])
+    noise += (model - noise).mean(axis=(1, 2), keepdims=True)
+    wanted, spectrum = (down @ jnp.moveaxis(own, -1, 1) @ across.T for own in (model, noise))
+    gains = jnp.sqrt(jnp.divide(*(rows.T @ jnp.square(own) @ columns + 1e-6 for own in (wanted, spectrum))))
+    return jnp.moveaxis(down.T @ (rows @ gains @ columns.T * spectrum) @ across, 1, -1)
+
+
+class Refiner(nn.Module):
+    """It starts as the identity, on noise that has the fitted spectrum and distribution already.
+
+    It cannot change the spectrum. A critic hardly sees the low frequencies, on which a denoiser depends most.
+    """
+
+    @nn.compact
+    def __call__(self, noise: jax.Array, headroom: jax.Array) -> jax.Array:
+        hidden = nn.silu(conv(WIDTH)(_inputs(noise, headroom)))
+        gain, shift = jnp.split(conv(2 * noise.shape[-1], kernel_init=nn.initializers.zeros)(hidden), 2, axis=-1)
+        return _with_spectrum_of(noise, (1 + gain) * noise + shift)
+
+
+class Critic(nn.Module):
+    """f1. It has no batch norm, which would hide a difference in scale between real and generated noise."""
+
+    widths: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, noise: jax.Array, headroom: jax.Array) -> jax.Array:
+        x = _inputs(noise - noise.mean(axis=(1, 2), keepdims=True), headroom)  # Real samples have lost their means.
+        for width in self.widths:
+            x = nn.leaky_relu(nn.Conv(width, (4, 4), strides=2)(x), 0.2)
+        return nn.Dense(1, use_bias=False)(x).sum(axis=(1, 2, 3))

@@ -1,0 +1,1 @@
+"""Making the shipped prior from generated pictures and simulated noise."""

@@ -1,0 +1,42 @@
+"""Pretraining as the shared code sees it. The defaults are the `pretrain` preset; docs/pretraining.md explains them."""
+
+from importlib import import_module
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from denoise_jax.config import require_positive, shared_defaults
+from denoise_jax.errors import UserError
+from denoise_jax.methods.method import Method
+
+COLOURS = {"grey": 1, "rgb": 3}
+SHIPPED = {kind: Path(__file__).parents[1] / "pretrained" / kind for kind in COLOURS}
+
+
+def defaults() -> ConfigDict:
+    config = shared_defaults("pretrain")
+    config.kinds = tuple(COLOURS)
+    config.widths = (32, 64, 96)
+    config.batch_size = 6
+    config.crop = 80
+    config.denoising = {"grey_steps": 42_000, "rgb_steps": 22_000, "learning_rate": 1.6e-3, "weight_decay": 0.02}
+    config.debiasing = {"steps": 3000, "learning_rate": 5e-3}
+    return config
+
+
+def validate(config: ConfigDict) -> None:
+    require_positive(config, "widths", "batch_size", "crop")
+    if not config.kinds or not set(config.kinds) <= set(COLOURS) or len(set(config.kinds)) < len(config.kinds):
+        raise UserError(f"kinds is {config.kinds}; it takes grey, rgb or both.")
+    if config.crop % 16 or config.crop > 160 or len(config.widths) != 3:
+        raise UserError("crop must be a multiple of 16 up to 160, and widths takes three, such as 32,64,96.")
+    if unread := [key for key in ("data.noisy", "data.unpaired", "init_from", "denoiser") if config[key]]:
+        raise UserError(f"Pretraining has no use for {unread[0]}. It takes clean photographs, as data.clean.")
+
+
+METHOD = Method(
+    defaults=defaults,
+    validate=validate,
+    plan=lambda config, *_: import_module("gan2gan_jax.pretraining.recipe").plan(config),
+    shipped={"pretrained": tuple(SHIPPED.values())},
+)

@@ -1,0 +1,155 @@
+"""Pretraining as stages. For grey and for RGB, the prior learns to denoise, and then to undo a bias."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import struct
+from ml_collections import ConfigDict
+from skimage.util import img_as_ubyte
+
+from denoise_jax import progress
+from denoise_jax.config import scaled_steps
+from denoise_jax.errors import UserError
+from denoise_jax.feed import examples
+from denoise_jax.feed.sampler import host_share
+from denoise_jax.images.scaling import OwnScaling
+from denoise_jax.methods.export import Export
+from denoise_jax.methods.plan import Plan
+from denoise_jax.methods.stage import Results, Stage
+from denoise_jax.nn.networks import init_network
+from denoise_jax.nn.optimizers import muon
+from denoise_jax.nn.parallel import compute_dtype
+from denoise_jax.nn.state import TrainState
+from denoise_jax.nn.types import BatchStats, Metrics, Params
+from gan2gan_jax.networks.prior import Prior
+from gan2gan_jax.networks.summary import Summary, band_powers, cells_of
+from gan2gan_jax.pretraining.fields import SIDE
+from gan2gan_jax.pretraining.method import COLOURS
+from gan2gan_jax.pretraining.pictures import Pictures
+from gan2gan_jax.pretraining.simulation import Pair, Simulator, any_noise, often_biasing_noise, simulate
+
+# In squared units. Without it, flat and noiseless examples, whose error can fall without end, would take over.
+ERROR_FLOOR = 0.01
+DIAGNOSIS_WEIGHT = 0.05
+FALSE_BIAS_WEIGHT = 4.0  # Moving means that were right is worse than leaving ones that were not.
+GRADIENT_LIMIT = 5.0
+
+
+class CleanBatch(struct.PyTreeNode):
+    clean: jax.Array
+    is_specimen: jax.Array
+
+
+def _in_units(values: jax.Array, summary: Summary) -> jax.Array:
+    return values / jnp.maximum(summary.unit, 1e-4)
+
+
+def _log_error(estimate: jax.Array, pair: Pair, summary: Summary) -> jax.Array:
+    """Like PSNR, it counts a quiet example as much as a noisy one."""
+    return jnp.log(jnp.square(_in_units(estimate - pair.target, summary)).mean(axis=(1, 2, 3)) + ERROR_FLOOR).mean()
+
+
+def denoising_loss(prior: Prior, pair: Pair) -> tuple[jax.Array, Metrics]:
+    """Having to name the noise's spectrum as well gives the summary something to learn from the first step on."""
+    estimate, summary = prior.keeping_means(pair.noisy, pair.jitter)
+    estimate += pair.is_biased[:, None, None, None] * prior.bias(pair.noisy, estimate, summary)[0]
+    log_odds, log_powers = prior.diagnose(summary)
+    powers = band_powers(cells_of(_in_units(pair.noisy - pair.target, summary))).mean(axis=1)
+    terms = {
+        "log_error": _log_error(estimate, pair, summary),
+        "bias_diagnosis": optax.sigmoid_binary_cross_entropy(log_odds, pair.is_biased).mean(),
+        "spectrum_diagnosis": optax.huber_loss(log_powers, jnp.log(powers + ERROR_FLOOR)).mean(),
+    }
+    return terms["log_error"] + DIAGNOSIS_WEIGHT * (terms["bias_diagnosis"] + terms["spectrum_diagnosis"]), terms
+
+
+def debiasing_loss(prior: Prior, pair: Pair) -> tuple[jax.Array, Metrics]:
+    """Only the bias estimator and the clipping judge learn. Among all kinds of noise, strong biases are too rare."""
+    estimate, summary = jax.lax.stop_gradient(prior.keeping_means(pair.noisy, pair.jitter))
+    shift, log_odds = prior.bias(pair.noisy, estimate, summary)
+    weights = jnp.where(pair.is_biased, 1, FALSE_BIAS_WEIGHT)
+    terms = {
+        "log_error": _log_error(estimate + pair.is_biased[:, None, None, None] * shift, pair, summary),
+        "bias_diagnosis": (weights * optax.sigmoid_binary_cross_entropy(log_odds, pair.is_biased)).mean(),
+    }
+    return terms["log_error"] + terms["bias_diagnosis"], terms
+
+
+@dataclass(frozen=True)
+class Lesson:
+    name: str
+    steps: int
+    simulator: Simulator
+    loss: Callable[[Prior, Pair], tuple[jax.Array, Metrics]]
+    optimizer: optax.GradientTransformation
+    follows: str = ""  # The stage whose weights it starts from.
+
+
+def _stage(lesson: Lesson, prior: Prior, pictures: Pictures, config: ConfigDict) -> Stage[TrainState, CleanBatch]:
+    def init(key: jax.Array, results: Results) -> TrainState:
+        earlier = results[lesson.follows].variables if lesson.follows else None
+        return TrainState.create(earlier or init_network(prior, key, config.crop, prior.colours), lesson.optimizer)
+
+    def batches(start: int) -> Iterator[CleanBatch]:
+        for step in itertools.count(start):
+            crops = [pictures.crop(step * config.batch_size + at, config.crop) for at in host_share(config.batch_size)]
+            yield CleanBatch(*jax.tree.map(lambda *rows: np.stack(rows), *crops))
+
+    def loss(params: Params, batch_stats: BatchStats, pair: Pair) -> tuple[jax.Array, tuple[BatchStats, Metrics]]:
+        value, terms = prior.apply({"params": params}, pair, method=lesson.loss)
+        return value, (batch_stats, dict(terms))
+
+    def step(state: TrainState, batch: CleanBatch, keys: jax.Array) -> tuple[TrainState, Metrics]:
+        pair = simulate(lesson.simulator, keys, batch.clean, batch.is_specimen)
+        return state.descend(lesson.optimizer, loss, pair, config.microbatches)
+
+    return Stage(
+        name=lesson.name,
+        steps=lesson.steps,
+        batch_size=config.batch_size,
+        batch_size_key="batch_size",
+        scaling=OwnScaling(prior.colours),
+        init=init,
+        batches=batches,
+        step=step,
+        export=lambda state: Export.of(prior, {"params": state.params}),
+    )
+
+
+def _lessons(kind: str, config: ConfigDict) -> list[Lesson]:
+    first, second = config.denoising, config.debiasing
+    steps, more_steps = scaled_steps(config, first[f"{kind}_steps"]), scaled_steps(config, second.steps)
+    optimizer = muon(first.learning_rate, steps, first.weight_decay)
+    optimizer = optax.chain(optax.clip_by_global_norm(GRADIENT_LIMIT), optimizer)
+    adam = optax.adam(optax.linear_schedule(second.learning_rate, 0, more_steps))
+    return [
+        Lesson(f"{kind}_denoising", steps, any_noise, denoising_loss, optimizer),
+        Lesson(kind, more_steps, often_biasing_noise, debiasing_loss, adam, follows=f"{kind}_denoising"),
+    ]
+
+
+def _read_photographs(listed: Sequence[examples.Example]) -> list[np.ndarray]:
+    photographs = []
+    for example in progress.track(listed, "load", "plane"):
+        plane = example.lead
+        if plane.dtype not in (np.uint8, np.uint16) or min(plane.height, plane.width) < SIDE:
+            raise UserError(f"{plane.name} is no 8- or 16-bit photograph of {SIDE} pixels a side or more. Remove it.")
+        photographs.append(np.broadcast_to(img_as_ubyte(plane.read()), (plane.height, plane.width, 3)))
+    return photographs
+
+
+def plan(config: ConfigDict) -> Plan:
+    listed = examples.clean_examples(config.data.clean) if config.data.clean else []
+    pictures = partial(Pictures, _read_photographs(listed), seed=config.seed)
+    stages = []
+    for kind in config.kinds:
+        prior = Prior(tuple(config.widths), COLOURS[kind], compute_dtype(config.precision))
+        own = pictures(prior.colours)
+        stages += [_stage(lesson, prior, own, config) for lesson in _lessons(kind, config)]
+    return Plan(stages, findings={"photographs": len(listed)}, fingerprint=examples.fingerprint(listed))
