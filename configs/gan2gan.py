@@ -1,4 +1,4 @@
-"""The default: blind, no tuning, under two minutes on two cores.
+"""The default: blind, no tuning, up to two minutes on two cores.
 
     denoise-jax denoise INPUT OUTPUT
 

@@ -98,7 +98,9 @@ def _pictures(planes: list[Plane]) -> Iterator[np.ndarray]:
 
 
 def _rounding(squares: np.ndarray) -> Rounding | None:
-    if len(squares) < FEWEST_BLOCKS:
+    # Noise leaves single pixels that differ from both of their neighbours. A drawing has nothing to lose.
+    middle = squares[:, :, 1:-1]
+    if len(squares) < FEWEST_BLOCKS or not ((middle != squares[:, :, :-2]) & (middle != squares[:, :, 2:])).any():
         return None
     cells = squares.astype(np.float32).reshape(len(squares), 4, 4, 4, 4, -1)
     fine = cells.sum(axis=2).sum(axis=3) / 16

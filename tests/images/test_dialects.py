@@ -50,6 +50,7 @@ def test_pages_beyond_imagejs_count_are_kept(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", PLANES, description=description, metadata=None)
     plus_one(tmp_path / "a.tif", tmp_path / "out")
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "out/a.tif", key=range(6)), PLANES + 1)
+    np.testing.assert_array_equal(tifffile.memmap(tmp_path / "out/a.tif", mode="r"), PLANES[:4] + 1)
 
 
 def test_an_old_scanimage_file_is_read_whole(tmp_path):

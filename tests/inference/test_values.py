@@ -40,6 +40,7 @@ def test_a_few_photons_come_back_as_floats_and_ordinary_images_as_they_were(pret
     np.testing.assert_array_equal(pretrained(COUNTS, dtype="same"), np.rint(result.clip(0)).astype("u2"), strict=True)
     np.testing.assert_array_equal(pretrained(noisy_scene(0), dtype="float32"), ordinary, strict=True)
     assert pretrained(COUNTS + 100).dtype == "float32"
+    assert pretrained((np.indices((64, 64), "u1") // 3).sum(axis=0, dtype="u1") % 2).dtype == "uint8"
 
 
 def test_floats_are_written_as_tiff_with_their_metadata_and_masks_keep_their_type(command, pretrained, tmp_path):

@@ -156,8 +156,9 @@ class TiffFile(ImageFile):
             pages = ((headers(page), pixels(*self.places[page])) for page in range(count))
             is_float = [own is not None and changes.retypes([own]) for own in self.ome_images]
             revise = partial(tiff_writing.revised_ome, rename=rename, is_float=is_float) if tiff.is_ome else bytes
+            # ImageJ reads as many planes as its header counts in one block, even if further pages follow.
             if (
-                unmovable
+                (unmovable or (tiff.is_imagej and not self._back_to_back))
                 and not changes.retypes(self.images)
                 and all(map(tiff_writing.is_raw, map(headers, range(count))))
             ):
