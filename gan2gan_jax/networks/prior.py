@@ -62,13 +62,24 @@ class Trunk(nn.Module):
         return images + correction - local_mean(correction)
 
 
+def _first_step(images: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Each colour's lowest value, and how far the next lies above it: in counts, one photon."""
+    lowest = images.min(axis=(1, 2), keepdims=True)
+    return lowest, jnp.min(images - lowest, axis=(1, 2), keepdims=True, where=images > lowest, initial=jnp.inf)
+
+
+def _may_be_clipped(images: jax.Array, summary: Summary) -> jax.Array:
+    """Whether values are fine against the noise, and pile up at white too. Photon counts must never be shifted."""
+    at_white = (images == images.max(axis=(1, 2), keepdims=True)).mean(axis=(1, 2, 3))
+    return (at_white > 1e-3) & (_first_step(images)[1] < summary.unit / 5).all(axis=(1, 2, 3))
+
+
 def _light_owed(images: jax.Array, estimate: jax.Array) -> jax.Array:
     """Keeps the means of parts with under half a photon a pixel apart from those of brighter parts beside them.
 
     The trunk keeps only their joint mean, and a slight error in the bright part is a large share of the dim one.
     """
-    lowest = images.min(axis=(1, 2), keepdims=True)
-    photon = jnp.min(images - lowest, axis=(1, 2), keepdims=True, where=images > lowest, initial=jnp.inf)
+    lowest, photon = _first_step(images)
     dim = jnp.clip(2 - 4 * (estimate - lowest) / photon, 0, 1) * (local_mean(1.0 * (images == lowest)) > 0.25)
     owed, area = jnp.zeros_like(images), local_mean(jnp.square(dim)) + 0.02
     for _ in range(3):  # One pass spreads the light further than it was missing.
@@ -95,7 +106,9 @@ class Prior(nn.Module):
     def __call__(self, images: jax.Array, channel: jax.Array | None = None, train: bool = False) -> jax.Array:
         estimate, summary = self.keeping_means(images)
         shift, log_odds = self.bias(images, estimate, summary)
-        return estimate + jnp.where((log_odds > 0)[:, None, None, None], shift, _light_owed(images, estimate))
+        is_camera = (self.colours == 3) & (self.diagnose(summary)[0] > 0)
+        is_biased = (log_odds > 0) & (is_camera | _may_be_clipped(images, summary))
+        return estimate + jnp.where(is_biased[:, None, None, None], shift, _light_owed(images, estimate))
 
     def keeping_means(self, images: jax.Array, jitter: jax.Array | float = 1.0) -> tuple[jax.Array, Summary]:
         summary = self.summariser(images, jitter)

@@ -65,6 +65,13 @@ def test_photon_counts_keep_their_means(pretrained):
         assert result[rows].std() < counts[rows].std() / 4
 
 
+@pytest.mark.parametrize("photons", [1, 3, 10])
+def test_so_do_those_of_a_photograph(pretrained, photons):
+    for clean in (skimage.data.camera()[100:228, 150:278], skimage.data.astronaut()[::4, ::4]):
+        counts = RNG(0).poisson(clean / 255 * photons).astype(np.float32)
+        assert pretrained(counts).mean() == pytest.approx(counts.mean(), rel=0.005)
+
+
 def test_a_dim_background_keeps_its_light_beside_brighter_parts(pretrained):
     is_bright = np.arange(256) % 64 < 24
     counts = RNG(0).poisson(np.where(is_bright, 1.2, 0.05), (256, 256)).astype(np.float32)
