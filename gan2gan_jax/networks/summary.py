@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 from flax import struct
-from scipy.fft import dct
 
 from denoise_jax.nn.layers import arcsinh, box_mean
+from gan2gan_jax.noise.bands import cosine_basis
 
 CELL = 16
 BAND_EDGES = (0, 1, 3, 6, 11, CELL)  # Along each axis of a cell's cosine spectrum. The first band holds stripes.
@@ -15,7 +15,7 @@ BANDS = (len(BAND_EDGES) - 1) ** 2 - 1
 SUMMARY_WIDTH = 96
 POOLING_HEADS = 4
 # Brightness and two colour differences, as an orthonormal basis.
-OPPONENT = dct(np.eye(3, dtype=np.float32), axis=0, norm="ortho")
+OPPONENT = cosine_basis(3)
 
 
 class Summary(struct.PyTreeNode):
@@ -35,7 +35,7 @@ def cells_of(images: jax.Array) -> jax.Array:
 
 def band_powers(cells: jax.Array) -> jax.Array:
     """N x cells x (colours x BANDS): the mean power in each band of the cosine spectrum, without the mean's."""
-    basis = dct(np.eye(CELL, dtype=np.float32), axis=0, norm="ortho")
+    basis = cosine_basis(CELL)
     members = np.diff(np.arange(CELL)[:, None] < np.array(BAND_EDGES), axis=1).astype(np.float32)
     members /= members.sum(axis=0)
     cells -= cells.mean(axis=(-2, -1), keepdims=True)

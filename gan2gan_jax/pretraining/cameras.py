@@ -6,8 +6,8 @@ Pictures are colours x side x side, from 0 to 1 as they are displayed.
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.fft import dct
 
+from gan2gan_jax.noise.bands import cosine_basis
 from gan2gan_jax.pretraining.detectors import filtered, gaussian_gains
 from gan2gan_jax.pretraining.dice import Dice
 
@@ -120,7 +120,7 @@ def _reduce_noise(dice: Dice, noise: jax.Array, clean: jax.Array) -> jax.Array:
 
 def _jpeg(dice: Dice, picture: jax.Array, step: jax.Array) -> jax.Array:
     """Quantise 8x8 cosine spectra, more coarsely at high frequencies and in colour, on a grid of any phase."""
-    basis, side = dct(np.eye(JPEG_BLOCK, dtype=np.float32), axis=0, norm="ortho"), picture.shape[-1]
+    basis, side = cosine_basis(JPEG_BLOCK), picture.shape[-1]
     phase = jnp.stack([dice.choice((1 / JPEG_BLOCK,) * JPEG_BLOCK) for _ in range(2)])
     planes = jnp.roll(_mixed(YCBCR, picture), phase, (1, 2))
     blocks = planes.reshape(-1, side // JPEG_BLOCK, JPEG_BLOCK, side // JPEG_BLOCK, JPEG_BLOCK).swapaxes(2, 3)

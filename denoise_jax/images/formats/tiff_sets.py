@@ -106,8 +106,10 @@ class OmeSet(ImageFile):
         """Each plane that is present: its flat index, and its file and page."""
         for data in pixels.iterfind("{*}TiffData"):
             uuid = data.find("{*}UUID")
-            is_own = uuid is not None and uuid.text == self._own_uuid
-            member = self._members[self.path] if uuid is None or is_own else self._named(uuid.get("FileName", ""))
+            if uuid is None or uuid.text == self._own_uuid:
+                member: TiffFile | None = self._members[self.path]
+            else:
+                member = self._named(uuid.get("FileName", ""))
             if member:
                 start = np.ravel_multi_index([int(data.get(f"First{axis}", 0)) for axis in sizes], list(sizes.values()))
                 page, held = int(data.get("IFD", 0)), len(member.places)
