@@ -140,7 +140,7 @@ def make_case(workload: str, config: ConfigDict, stage: Stage, state: Any, resul
     else:
         own = rounds.Round(Trunk(results[rounds.WGAN].arguments["widths"], "float32"), config)
         settings, inputs = {"optimizer": config.rounds.optimizer}, jax.jit(own.make_pair)(state, batch, keys)
-        summary = {name: getattr(batch.context, name) for name in ("unit", "black", "code")}
+        summary = {name: getattr(batch.given, name) for name in ("unit", "black", "code")}
         named = {"noisy": inputs[1], "target": inputs[2], "weight": batch.weight, **summary}
 
     def loss(params: Params, inputs: Any) -> jax.Array:

@@ -1,7 +1,7 @@
 """CAREamics' Noise2Void with its default network and optimiser, for a fixed time. quality.py runs this under another
 Python, so it imports nothing of denoise-jax.
 
-usage: noise2void.py TRAIN.npz NOISY.npz RESULTS.npz SECONDS SEED
+usage: noise2void.py TRAIN.npz NOISY.npz RESULTS.npz SECONDS SEED YX|ZYX
 """
 
 import sys
@@ -12,15 +12,15 @@ from careamics import CAREamist
 from careamics.config.factories.n2v_factory import create_advanced_n2v_config
 
 
-def main(train: str, noisy: str, results: str, seconds: str, seed: str) -> None:
+def main(train: str, noisy: str, results: str, seconds: str, seed: str, axes: str) -> None:
     pictures, wanted = list(np.load(train).values()), list(np.load(noisy).values())
-    is_colour = pictures[0].ndim == 3
+    is_colour = pictures[0].ndim > len(axes)
     config = create_advanced_n2v_config(
         "benchmark",
         "array",
-        "YXC" if is_colour else "YX",
-        patch_size=(64, 64),
-        batch_size=16,
+        axes + "C" * is_colour,
+        patch_size=(8, 64, 64)[-len(axes) :],
+        batch_size=2 if "Z" in axes else 16,
         num_epochs=10**6,
         n_channels=3 if is_colour else None,
         num_workers=0,
@@ -34,10 +34,14 @@ def main(train: str, noisy: str, results: str, seconds: str, seed: str) -> None:
         last = f"{folder}/last.ckpt"  # Its own newest is from the last whole epoch.
         careamist.trainer.save_checkpoint(last)
         # Its U-Net takes sides that are multiples of 4.
-        padded = [np.pad(x, [(0, -side % 4) for side in x.shape[:2]] + [(0, 0)] * is_colour, "reflect") for x in wanted]
+        padded = [
+            np.pad(x, [(0, -side % 4) for side in x.shape[: len(axes)]] + [(0, 0)] * is_colour, "reflect")
+            for x in wanted
+        ]
         outputs, _ = careamist.predict(padded, batch_size=1, checkpoint=last)
     np.savez(
-        results, *(y.reshape(p.shape)[: len(x), : x.shape[1]] for x, p, y in zip(wanted, padded, outputs, strict=True))
+        results,
+        *(y.reshape(p.shape)[tuple(map(slice, x.shape))] for x, p, y in zip(wanted, padded, outputs, strict=True)),
     )
 
 

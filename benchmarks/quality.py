@@ -50,12 +50,14 @@ def bm3d(pairs: Pairs) -> Outcome:
     return results, time.monotonic() - start
 
 
-def noise2void(own: sets.Set, python: Path, seconds: int, seed: int, pairs: Pairs) -> Outcome:
+def noise2void(own: sets.Set, python: Path, seconds: int, seed: int, pairs: Pairs, stack_axes: str = "") -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         train, noisy, results = (Path(folder, f"{name}.npz") for name in ("train", "noisy", "results"))
         np.savez(train, *sets.read_folder(own.train).values())
         np.savez(noisy, *(pair[0] for pair in pairs.values()))
-        usage = timed(python, Path(__file__).with_name("noise2void.py"), train, noisy, results, seconds, seed)
+        usage = timed(
+            python, Path(__file__).with_name("noise2void.py"), train, noisy, results, seconds, seed, stack_axes + "YX"
+        )
         return list(np.load(results).values()), usage.seconds
 
 

@@ -14,6 +14,7 @@ from denoise_jax.registry import METHODS
 from denoise_jax.synthetic_noise import KINDS
 
 FEEDERS = ("memory", "tfdata")
+CHOOSE, MOST_CONTEXT = -1, 8  # What `context` takes, besides the numbers between.
 
 
 def shared_defaults(method: str) -> ConfigDict:
@@ -96,11 +97,18 @@ def require_positive(config: ConfigDict, *keys: str) -> None:
             raise UserError(f"{key} is {config[key]}; it must be above zero.")
 
 
+def check_context(context: int) -> None:
+    if not (isinstance(context, int) and CHOOSE <= context <= MOST_CONTEXT):
+        raise UserError(
+            f"context is {context!r}. It takes 0 to {MOST_CONTEXT} planes on each side, or {CHOOSE} to choose."
+        )
+
+
 def validate(config: ConfigDict) -> None:
     method = METHODS[config.method]
     _check_keys(config, method.defaults())
     for key, value in flatten(config).items():
-        if isinstance(value, int | float) and not 0 <= value < math.inf:
+        if isinstance(value, int | float) and not 0 <= value < math.inf and key != "context":
             raise UserError(f"{key} is {value}; it must be a finite number, and not negative.")
     require_positive(config, "effort", "microbatches", "data.memory_mb")
     require(config, "precision", ("auto", "float32", "bfloat16"))

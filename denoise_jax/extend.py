@@ -10,6 +10,7 @@ from denoise_jax.methods.export import Export
 from denoise_jax.methods.method import Method
 from denoise_jax.methods.plan import Plan, Section
 from denoise_jax.methods.stage import Stage
+from denoise_jax.nn.context import Context
 from denoise_jax.nn.networks import build_network
 from denoise_jax.nn.parallel import DEVICE_AXIS
 from denoise_jax.nn.state import TrainState
@@ -20,6 +21,7 @@ __all__ = [
     "DEVICE_AXIS",
     "Assessment",
     "Batch",
+    "Context",
     "Dataset",
     "Export",
     "Method",

@@ -34,9 +34,12 @@ class Job(Protocol[Outcome]):
     def apply(self, model: Model) -> Outcome: ...
 
 
-def load(run: str | os.PathLike[str], stage: str | None = None) -> Model:
-    """A run's final denoiser, or the one that an earlier stage such as "round_1" left; or "pretrained"."""
-    return Model(*map(models.load, find_models(run, stage)))
+def load(run: str | os.PathLike[str], stage: str | None = None, *, context: int | None = None) -> Model:
+    """A run's final denoiser, or the one that an earlier stage such as "round_1" left; or "pretrained".
+
+    `context` sets how many planes on each side it uses in a stack: 0 for none, and -1 to choose for each stack.
+    """
+    return Model(*map(models.load, find_models(run, stage)), context=context)
 
 
 def learn_and_apply(job: Job[Outcome], config: ConfigDict, workdir: Path, on_trained: Callable[[Run], None]) -> Outcome:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from denoise_jax.config import flatten, require, require_positive, shared_defaults
+from denoise_jax.config import CHOOSE, check_context, flatten, require, require_positive, shared_defaults
 from denoise_jax.errors import UserError
 from denoise_jax.registry import LOSSES
 
@@ -21,6 +21,7 @@ ONLY_FOR = {
 def defaults() -> ConfigDict:
     config = shared_defaults("gan2gan")
     config.networks = "fast"  # Or "paper".
+    config.context = CHOOSE  # In stacks, the planes on each side that are used.
     config.windows = 256  # How many squares of 128x128 pixels are learned from, at most.
     config.patches = {
         "rule": "wavelet",  # Or "gcbd".
@@ -51,13 +52,13 @@ def defaults() -> ConfigDict:
         "sigmoid": True,
     }
     config.rounds = {
-        "steps": (1600,),  # One entry a round.
+        "steps": (1400,),  # One entry a round.
         "batch_size": 8,
         "crop": 48,
         "target": "expectation",  # Or "noisy".
         # The share of its residual that a teacher gets back where it has detail. The last entry serves later rounds.
         "kept_residual": (0.3,),
-        "blend": 0.6,  # How far a round's model lies from its teacher's weights towards the trained ones.
+        "blend": 0.8,  # How far a round's model lies from its teacher's weights towards the trained ones.
         "loss": "l2",  # Or another registered one.
         "optimizer": "muon",  # Or "adam".
         "learning_rate": 5e-4,
@@ -74,6 +75,9 @@ def validate(config: ConfigDict) -> None:
     require_positive(config, *(f"patches.{key}" for key in ("size", "stride", "share", "wanted", "most")))
     require_positive(config, "windows", *(f"wgan.{key}" for key in ("batch_size", "critic_updates", "critic_widths")))
     require_positive(config, *(f"rounds.{key}" for key in ("steps", "batch_size", "crop")))
+    check_context(config.context)
+    if config.context > 0 and config.networks == "paper":
+        raise UserError("The paper's networks see one plane at a time. Leave context out, or use the gan2gan preset.")
     other, usual = "paper" if config.networks == "fast" else "fast", flatten(defaults())
     for key, value in flatten(config).items():
         if key.startswith(ONLY_FOR[other]) and value != usual[key]:

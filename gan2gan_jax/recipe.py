@@ -16,7 +16,7 @@ from denoise_jax.methods.assessment import Assessment
 from denoise_jax.methods.export import Export, StoredModel
 from denoise_jax.methods.plan import Plan
 from denoise_jax.methods.stage import Stage, holding_stage
-from denoise_jax.nn.networks import build_network, with_precision
+from denoise_jax.nn.networks import build_network, takes_context, with_precision
 from denoise_jax.store import models
 from gan2gan_jax.assess import figures, findings, verdict
 from gan2gan_jax.assess.assessor import MOST_WINDOWS, TEACHER, Assessor
@@ -24,13 +24,13 @@ from gan2gan_jax.networks import roles
 from gan2gan_jax.networks.prior import Prior
 from gan2gan_jax.noise import fitting, patches
 from gan2gan_jax.noise.bands import PATCH
-from gan2gan_jax.noise.windows import Windows, cut_windows, denoise
+from gan2gan_jax.noise.windows import Seen, Windows, cut_windows, look_at
 from gan2gan_jax.pretraining.method import SHIPPED
 from gan2gan_jax.stages import refining, rounds, stand_ins, wgan
 
 USED_AS_IT_IS = "The model that the run started from is used as it is."
 FEWEST_PATCHES = 40
-LEAST_STEP_SHARE = 0.2
+LEAST_STEP_SHARE = 0.5
 LITTLE_NOISE = 0.03  # Of a typical window's contrast.
 
 
@@ -38,8 +38,14 @@ def plan(config: ConfigDict, noisy: sources.Source | None, initial: StoredModel 
     is_paper = config.networks == "paper"
     # The prior does not depend on the scale, so it need not keep the one that it was trained at.
     scaling = initial.scaling if initial and not isinstance(initial.export.network, Prior) else None
+    is_able = takes_context(initial.export.network) if initial else not (is_paper or config.denoiser)
+    if config.context > 0 and not is_able:
+        raise UserError("context needs the pretrained network. Leave it out, or leave out denoiser and init_from.")
+    context = config.context if is_able else 0
     try:
-        data = Dataset(_noisy_examples(config, noisy), config, scaling=scaling, keeps_black=not is_paper)
+        data = Dataset(
+            _noisy_examples(config, noisy), config, scaling=scaling, keeps_black=not is_paper, context=context
+        )
     except examples.NothingToLearn as lack:
         if is_paper or noisy is None:
             raise
@@ -66,26 +72,26 @@ def _nothing_to_learn(noisy: sources.Source, initial: StoredModel | None, reason
 def _adapting(config: ConfigDict, data: Dataset, initial: Export | None) -> tuple[Sequence[Stage], Assessor]:
     """The default: the first teacher is the pretrained denoiser, or the one that `init_from` names."""
     teacher = initial or _shipped(data.scaling.colours).export
-    teacher = replace(teacher, extras={}, settings={})
+    teacher = replace(teacher, extras={}, settings={"context": config.context})
     first = holding_stage(TEACHER, teacher, data.scaling)
-    windows = cut_windows(data.sample, config.windows, config.seed)
+    windows = cut_windows(data, config.windows, config.seed)
     if (count := windows.usable_patches.sum()) < FEWEST_PATCHES:
         reason = (
             f"There is too little to learn from: {count} noisy patches of {PATCH}x{PATCH} pixels, and {FEWEST_PATCHES} "
             f"are needed. {USED_AS_IT_IS}"
         )
         return [first], Assessor(windows, skipped=(verdict.PRETRAINED, reason))
-    estimate, summaries = denoise(teacher, windows.noisy, windows.channel)
-    if _has_little_noise(windows, estimate):
+    seen = look_at(teacher, windows)
+    if _has_little_noise(windows, seen.estimate):
         reason = "These images hold little noise, so there was little to remove and nothing to learn."
         return [first], Assessor(windows, skipped=(verdict.LITTLE_NOISE, reason))
-    survey = fitting.fit(windows, estimate)
+    survey = fitting.fit(windows, seen.estimate)
 
     denoiser = _denoiser(with_precision(teacher.network, config.precision), config, initial)
     is_plugged_in = bool(config.denoiser) and not initial
     if is_plugged_in and isinstance(denoiser, Prior):
         raise UserError("A prior of another size must be pretrained first. Give that run's model as init_from.")
-    batches = partial(stand_ins.batches, windows, estimate, survey.model, None if is_plugged_in else summaries, config)
+    batches = partial(stand_ins.batches, windows, Seen(seen.estimate) if is_plugged_in else seen, survey.model, config)
     # Many passes over a few windows would teach the denoiser what its teacher left in them.
     share = 1.0 if is_plugged_in else max(LEAST_STEP_SHARE, len(windows) / config.windows)
     start = None if is_plugged_in else teacher.variables
@@ -109,7 +115,7 @@ def _published(config: ConfigDict, data: Dataset, initial: Export | None) -> tup
         return data.batches(rounds.round_name(number), start, config.rounds.batch_size, config.rounds.crop, False)
 
     later = rounds.stages(denoiser, initial.variables if initial else None, crops, config, data.scaling, networks.g2)
-    assessor = Assessor(cut_windows(data.sample, MOST_WINDOWS, config.seed), survey)
+    assessor = Assessor(cut_windows(data, MOST_WINDOWS, config.seed), survey)
     return [wgan.stage(networks, config, data, survey), *later], assessor
 
 

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from denoise_jax.config import require, require_positive, shared_defaults
+from denoise_jax.config import check_context, require, require_positive, shared_defaults
 from denoise_jax.errors import UserError
 from denoise_jax.registry import LOSSES
 
@@ -10,6 +10,7 @@ from denoise_jax.registry import LOSSES
 def defaults() -> ConfigDict:
     config = shared_defaults("msfn")
     config.data.noise.level = 30.0
+    config.context = 0  # In stacks, the planes on each side that it learns to use; -1 chooses.
     config.model = {
         "width": 64,
         "blocks": 3,
@@ -49,6 +50,9 @@ def validate(config: ConfigDict) -> None:
         raise UserError("model.feedback_modules cannot exceed model.blocks: each one feeds a block.")
     if model.fold not in (1, 2, 4) or config.train.crop % model.fold:
         raise UserError("model.fold must be 1, 2 or 4, and divide train.crop.")
+    check_context(config.context)
+    if config.context and (config.train.crop % 4 or data.unpaired):
+        raise UserError("context needs a train.crop that is a multiple of 4, and does not go with data.unpaired.")
     if not data.clean:
         raise UserError(
             "MSFN needs clean images (--config.data.clean=FOLDER): on noisy ones alone its only loss is the dual one, "

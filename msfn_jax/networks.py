@@ -7,11 +7,14 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax.typing import DTypeLike
 
+from denoise_jax.nn.context import Context, aligned
 from denoise_jax.nn.convolutions import conv
 from denoise_jax.nn.layers import depth_to_space, space_to_depth
 from denoise_jax.nn.tiling import TilePolicy
 from msfn_jax.blocks import DegradationBlock, MultiScaleSelectiveBlock, SelectiveFeedbackModule, leaky_relu
 from msfn_jax.pca import keep_principal_components
+
+GATE_WIDTH = 8
 
 
 class FeedbackPass(nn.Module):
@@ -45,6 +48,24 @@ class FeedbackPass(nn.Module):
         return deep, conv(self.outputs, kernel_init=nn.initializers.zeros, name="output")(hidden)
 
 
+class ContextStem(nn.Module):
+    """Not in the paper: features of the mean of the neighbours' differences from the image, each behind a gate."""
+
+    width: int
+    fold: int
+
+    @nn.compact
+    def __call__(self, noisy: jax.Array, context: Context) -> jax.Array:
+        differences = (aligned(noisy, context.planes) - noisy[:, None]).reshape(-1, *noisy.shape[1:])
+        folded = space_to_depth(4 * differences, self.fold)
+        gates = conv(folded.shape[-1], name="gates")(leaky_relu(conv(GATE_WIDTH, name="change")(jnp.abs(folded))))
+        is_there = (context.distance > 0)[..., None, None, None]
+        gates, folded = (own.reshape(len(noisy), -1, *own.shape[1:]) for own in (nn.sigmoid(gates), folded))
+        total = 1 + (is_there * gates).sum(axis=1)
+        features = jnp.concatenate([(is_there * gates * folded).sum(axis=1) / total, jnp.log(total) / 2], axis=-1)
+        return conv(self.width, use_bias=False, name="features")(features)
+
+
 class MSFN(nn.Module):
     """Maps noisy NHWC images to clean ones. `estimates` gives every pass's result, coarse to fine.
 
@@ -63,20 +84,25 @@ class MSFN(nn.Module):
     remat: bool
     window: int = 0  # In pixels of the image, over which attention averages; 0 for all of it.
     dtype: DTypeLike = jnp.float32
+    takes_context: bool = False
 
     # Attention and PCA look at a whole tile, so neighbouring tiles never agree exactly and are blended.
     tiles: ClassVar[TilePolicy] = TilePolicy(size=512, halo=24, blend=48)
 
-    def __call__(self, noisy: jax.Array, channel: jax.Array | None = None, train: bool = False) -> jax.Array:
-        return self.estimates(noisy)[-1]
+    def __call__(
+        self, noisy: jax.Array, channel: jax.Array | None = None, train: bool = False, context: Context | None = None
+    ) -> jax.Array:
+        return self.estimates(noisy, context)[-1]
 
     @nn.compact
-    def estimates(self, noisy: jax.Array) -> jax.Array:
+    def estimates(self, noisy: jax.Array, context: Context | None = None) -> jax.Array:
         folded = space_to_depth(
             4 * noisy - 2, self.fold
         )  # Images in [0, 1] become roughly zero-mean with unit variance.
         shallow = conv(self.width, name="stem_3x3")(folded)
         shallow = nn.Conv(self.width, (1, 1), name="stem_1x1")(shallow)  # Eq. 1
+        if context:
+            shallow += ContextStem(self.width, self.fold, name="context_stem")(noisy, context)
         passes = self.passes if self.feedback_modules else 1
         loop = nn.scan(
             nn.remat(FeedbackPass) if self.remat else FeedbackPass,

@@ -8,12 +8,14 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from denoise_jax.errors import UserError
 from denoise_jax.feed import examples, sources
 from denoise_jax.feed.batch import Batch
 from denoise_jax.feed.dataset import Dataset
 from denoise_jax.feed.sampler import host_share
 from denoise_jax.methods.export import StoredModel
 from denoise_jax.methods.plan import Plan
+from denoise_jax.nn.networks import takes_context
 from msfn_jax import figures, supervised
 from msfn_jax.supervised import DualModel, MixedBatch
 
@@ -22,10 +24,23 @@ def plan(config: ConfigDict, noisy: sources.Source | None, initial: StoredModel 
     model = DualModel.resembling(initial.export, config) if initial else DualModel.from_config(config)
     scaling = initial.scaling if initial else None
     if noisy is not None:
-        pairs = Dataset(examples.paired_examples(noisy, config.data.clean), config, scaling=scaling)
+        pairs = Dataset(
+            examples.paired_examples(noisy, config.data.clean), config, scaling=scaling, context=config.context
+        )
     else:
         clean = examples.clean_examples(config.data.clean)
-        pairs = Dataset(clean, config, examples.SyntheticNoise.for_examples(config.data.noise, clean), scaling)
+        pairs = Dataset(
+            clean,
+            config,
+            examples.SyntheticNoise.for_examples(config.data.noise, clean),
+            scaling,
+            context=config.context,
+        )
+    if config.context and not (pairs.neighbour_count and takes_context(model.denoiser)):
+        raise UserError(
+            "context needs stacks whose planes show one scene, and a network that takes it, which the model in "
+            "init_from or your denoiser may not. Set it to 0."
+        )
     unpaired = None
     if config.data.unpaired:
         extra = examples.noisy_examples(sources.open_source(config.data.unpaired, "noisy"))
@@ -51,4 +66,6 @@ def _batches(config: ConfigDict, pairs: Dataset, unpaired: Dataset | None, start
 
 def _as_mixed(batch: Batch) -> MixedBatch:
     is_paired: Any = np.full(len(batch.noisy), batch.clean is not None)
-    return MixedBatch(batch.noisy, batch.noisy if batch.clean is None else batch.clean, batch.channel, is_paired)
+    return MixedBatch(
+        batch.noisy, batch.noisy if batch.clean is None else batch.clean, batch.channel, is_paired, batch.context
+    )

@@ -15,7 +15,8 @@ from denoise_jax.config import scaled_steps
 from denoise_jax.images.scaling import Scaling
 from denoise_jax.methods.export import Export
 from denoise_jax.methods.stage import Results, Stage
-from denoise_jax.nn.networks import apply_training, build_network, jit_once, with_precision
+from denoise_jax.nn.context import Context
+from denoise_jax.nn.networks import apply_training, build_network, init_variables, jit_once, with_precision
 from denoise_jax.nn.optimizers import muon
 from denoise_jax.nn.parallel import compute_dtype
 from denoise_jax.nn.state import TrainState
@@ -34,6 +35,7 @@ class MixedBatch(struct.PyTreeNode):
     clean: jax.Array
     channel: jax.Array
     is_paired: jax.Array
+    context: Context | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ class DualModel:
         if not settings.pop("feedback"):
             settings["feedback_modules"] = 0
         settings["window"] = config.train.crop if settings.pop("local_attention") else 0
-        return cls._around(MSFN(**settings, dtype=compute_dtype(config.precision)), config)
+        return cls._around(
+            MSFN(**settings, dtype=compute_dtype(config.precision), takes_context=bool(config.context)), config
+        )
 
     @classmethod
     def resembling(cls, export: Export, config: ConfigDict) -> "DualModel":
@@ -71,15 +75,15 @@ class DualModel:
 
     def init(self, key: jax.Array, image: jax.Array) -> Variables:
         denoiser_key, degradation_key = jax.random.split(key)
-        own = self.denoiser.init(denoiser_key, image, jnp.zeros(len(image), jnp.int32))
+        own = init_variables(self.denoiser, denoiser_key, image)
         params = {"denoiser": own["params"]}
         if self.degradation:
             params["degradation"] = self.degradation.init(degradation_key, image)["params"]
         return {"params": params, "batch_stats": own.get("batch_stats", {})}
 
-    def estimates(self, params: Params, noisy: jax.Array) -> jax.Array:
+    def estimates(self, params: Params, noisy: jax.Array, context: Context | None = None) -> jax.Array:
         """Of every pass of an MSFN."""
-        return jnp.asarray(self.denoiser.apply({"params": params["denoiser"]}, noisy, method="estimates"))
+        return jnp.asarray(self.denoiser.apply({"params": params["denoiser"]}, noisy, context, method="estimates"))
 
     def redegraded(self, params: Params, estimates: jax.Array) -> jax.Array | None:
         if not self.degradation:
@@ -92,10 +96,12 @@ class DualModel:
     ) -> tuple[jax.Array, tuple[BatchStats, Metrics]]:
         """Eq. 6. `settings` are the config's `loss`."""
         if isinstance(self.denoiser, MSFN):
-            estimates = self.estimates(params, batch.noisy)
+            estimates = self.estimates(params, batch.noisy, batch.context)
         else:
             own = params["denoiser"]
-            estimate, batch_stats = apply_training(self.denoiser, own, batch_stats, batch.noisy, batch.channel)
+            estimate, batch_stats = apply_training(
+                self.denoiser, own, batch_stats, batch.noisy, batch.channel, context=batch.context
+            )
             estimates = estimate[None]
         distance = LOSSES[settings.distance]
         terms = {"primal": primal_loss(distance, estimates, batch.clean, batch.is_paired)}
@@ -105,12 +111,14 @@ class DualModel:
             total += settings.dual_weight * terms["dual"]
         return total, (batch_stats, terms)
 
-    def export(self, state: TrainState) -> Export:
+    def export(self, state: TrainState, **settings: int) -> Export:
         variables = {"params": state.params["denoiser"], "batch_stats": state.batch_stats}
         if not self.degradation:
-            return Export.of(self.denoiser, variables)
+            return Export.of(self.denoiser, variables, None, **settings)
         size = {"width": self.degradation.width, "blocks": self.degradation.blocks}
-        return Export.of(self.denoiser, variables, {"degradation": state.params["degradation"]}, degradation=size)
+        return Export.of(
+            self.denoiser, variables, {"degradation": state.params["degradation"]}, degradation=size, **settings
+        )
 
 
 def exported_params(export: Export) -> Params:
@@ -154,5 +162,5 @@ def stage(
         init=init,
         batches=batches,
         step=step,
-        export=model.export,
+        export=partial(model.export, context=config.context),
     )

@@ -19,6 +19,13 @@ def scene(seed, shape=(128, 128), colours=1):
     return picture[..., 0] if colours == 1 else picture
 
 
+def texture(seed, shape=(128, 128)):
+    """Floats with detail everywhere, from about 40 to 210."""
+    rng = np.random.default_rng(seed)
+    fields = [gaussian_filter(rng.normal(size=shape), width) for width in (1.5, 5)]
+    return 125 + sum(18 * field / field.std() for field in fields)
+
+
 def noisy_scene(seed, shape=(128, 128), colours=1, sigma=SIGMA):
     clean = scene(seed, shape, colours)
     return (

@@ -48,7 +48,9 @@ class Verb:
 
 VERBS = {
     "demo": Verb(verbs.demo, "", ("workdir", "config")),
-    "denoise": Verb(verbs.denoise, "INPUT OUTPUT", ("workdir", "config", "model", "stage", "overwrite", "dtype")),
+    "denoise": Verb(
+        verbs.denoise, "INPUT OUTPUT", ("workdir", "config", "model", "stage", "overwrite", "dtype", "sequence")
+    ),
     "train": Verb(verbs.train, "", ("config", "distributed", "coordinator", "hosts", "host_id"), ("workdir",)),
     "evaluate": Verb(verbs.evaluate, "NOISY CLEAN", ("stage", "json"), ("model",)),
     "inspect": Verb(verbs.inspect, "RUN", ("json",)),
@@ -68,6 +70,9 @@ def _define_flags() -> flags.FlagValues:
     flags.DEFINE_bool("overwrite", False, "replace existing results (never inputs)", own)
     flags.DEFINE_string(
         "dtype", "auto", "the results' type: same, float32, or auto for float32 only where rounding would harm", own
+    )
+    flags.DEFINE_enum(
+        "sequence", None, ("t", "z"), "t or z: numbered files are the planes of a stack along that axis", own
     )
     flags.DEFINE_bool("json", False, "print JSON", own)
     flags.DEFINE_integer("tile", 256, "the side of shard's tiles (default: 256)", lower_bound=16, flag_values=own)

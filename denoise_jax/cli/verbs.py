@@ -38,8 +38,9 @@ def denoise(
     stage: str | None,
     overwrite: bool,
     dtype: str,
+    sequence: str | None,
 ) -> None:
-    if model is not None and (workdir or config):
+    if model is not None and (workdir or (config and not _sets_only_context(config))):
         raise UserError(
             "--model applies a finished model, and --workdir and --config are for training. Use one or the other."
         )
@@ -48,7 +49,7 @@ def denoise(
     from denoise_jax import pipeline
     from denoise_jax.inference.folders import FolderJob
 
-    job, results = FolderJob(Path(source), Path(output), overwrite, dtype), Path(output).resolve()
+    job, results = FolderJob(Path(source), Path(output), overwrite, dtype, sequence), Path(output).resolve()
     run = Path(workdir or results.with_name(f"{results.name}_run"))
     if model is None and run.resolve().is_relative_to(results):
         raise UserError(f"OUTPUT holds results only. Choose a --workdir outside {output}.")
@@ -56,13 +57,17 @@ def denoise(
         if model is None:
             written = pipeline.learn_and_apply(job, config or load_config(), run, _conclude)
         else:
-            written = job.apply(pipeline.load(model, stage))
+            written = job.apply(pipeline.load(model, stage, context=config.context if config else None))
     place = output if Path(output).exists() else next(iter(job.results.values()))
     print(f"Wrote {written} result(s) to {place}" + (f"; {job.present} were there already" if job.present else ""))
     if job.unreadable:
         raise UserError(
             f"{len(job.unreadable)} file(s) could not be read and have no result: {first_few(job.unreadable)}."
         )
+
+
+def _sets_only_context(config: "ConfigDict") -> bool:
+    return "context" in config and config.to_dict() == {**load_config().to_dict(), "context": config.context}
 
 
 def train(

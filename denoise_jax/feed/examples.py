@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -10,7 +11,7 @@ from ml_collections import ConfigDict
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.feed import sources
 from denoise_jax.feed.pair_scales import reference_gain
-from denoise_jax.images.image import Image, Plane
+from denoise_jax.images.image import Image, Plane, Position
 from denoise_jax.images.pixels import full_scale, is_grey, to_unit
 from denoise_jax.images.validity import valid_pixels
 from denoise_jax.synthetic_noise import KINDS
@@ -106,13 +107,20 @@ def _scaled(images: Sequence[Image], gain: float) -> Sequence[Image]:
 def with_fixed_noise(examples: Sequence[Example], noise: SyntheticNoise, seed: int) -> list[Example]:
     """Replace each clean plane by one noisy copy, the same at every reading. A second copy would not be blind."""
 
-    def noisy_copy(clean: Plane, index: int) -> Plane:
-        image = replace(
-            clean.image, dtype=np.dtype("float32"), read=lambda position: noise.added_to(clean.read(), seed, index)
-        )
-        return replace(clean, image=image, samples=slice(0, clean.colours))
+    numbers = {example.lead.key: index for index, example in enumerate(examples)}
 
-    return [Example(noisy=noisy_copy(example.lead, index)) for index, example in enumerate(examples)]
+    @cache
+    def noisy_copy(clean: Image) -> Image:
+        def read(position: Position) -> np.ndarray:
+            pixels = clean.read(position)
+            noisy = to_unit(pixels).astype(np.float32)
+            for plane in clean.planes_at(position):
+                noisy[..., plane.samples] = noise.added_to(pixels[..., plane.samples], seed, numbers[plane.key])
+            return noisy
+
+        return replace(clean, dtype=np.dtype("float32"), read=read)
+
+    return [Example(noisy=replace(example.lead, image=noisy_copy(example.lead.image))) for example in examples]
 
 
 def usable(examples: Sequence[Example]) -> list[Example]:

@@ -1,5 +1,6 @@
 """A TFDS builder that cuts large images into tiles once, so that a crop costs the decoding of one tile."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,26 @@ from denoise_jax.feed import sources
 from denoise_jax.feed.layouts import Role
 from denoise_jax.feed.tensorflow_setup import tfds
 from denoise_jax.images.image import Plane
+from denoise_jax.images.stacks import is_stack
 
 
 def _starts(length: int, tile: int) -> np.ndarray:
     """The fewest tiles that cover a side, overlapping evenly."""
     return np.linspace(0, max(0, length - tile), -(-length // tile)).round().astype(int)
+
+
+def _stacks(examples: Sequence[Mapping[str, Plane]], tile: int) -> list[dict[str, Any]]:
+    """How the records make up the stacks among the images, so that a tile's neighbours can be found again."""
+    stacks, first = [], 0
+    for image, planes in itertools.groupby((next(iter(own.values())) for own in examples), lambda plane: plane.image):
+        plane, *others = planes
+        tiles = len(_starts(plane.height, tile)) * len(_starts(plane.width, tile))
+        if is_stack(image):
+            sides = [min(tile, side) for side in (plane.height, plane.width)]
+            shape = [*image.stack_shape, len(image.plane_samples)]
+            stacks.append({"first": first, "tiles": tiles, "axes": image.stack_axes, "shape": shape, "sides": sides})
+        first += tiles * (1 + len(others))
+    return stacks
 
 
 class Tiles(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -35,7 +51,7 @@ class Tiles(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: i
         return tfds.core.DatasetInfo(
             builder=self,
             features=tfds.features.FeaturesDict(features),
-            metadata=tfds.core.MetadataDict(channels=[]),
+            metadata=tfds.core.MetadataDict(channels=[], stacks=_stacks(self._examples, self._tile)),
             disable_shuffling=True,  # Records stay in the order of `channels`; the crop sampler shuffles.
         )
 

@@ -1,8 +1,9 @@
 """TensorFlow Datasets as sources, read record by record in any order so that the crop sampler can choose."""
 
 import hashlib
+import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,10 @@ from denoise_jax.feed.layouts import Purpose, Role
 from denoise_jax.feed.sources import Source
 from denoise_jax.feed.tensorflow_setup import tfds
 from denoise_jax.images.formats.base import decoding, digest_file
-from denoise_jax.images.image import Channel, Image, Position, colour_samples, plane_axes
+from denoise_jax.images.image import Channel, Image, colour_samples, plane_axes
 
 FEATURES = {"noisy": ("noisy", "image"), "clean": ("clean", "hr", "image")}
+UNRELATED = "M"  # An axis along which planes are not neighbours.
 SPLITS = {"train": ("train",), "test": ("test", "validation", "train")}
 
 
@@ -81,24 +83,33 @@ def _index(path: Path) -> list[tuple[int, int]]:
     return places
 
 
-def _as_image(name: str, records: Records, feature: str, channels: list[list[int]]) -> Image:
-    """One feature of every record, as a stack. For want of headers, the first record describes them all."""
+def _as_images(name: str, records: Records, feature: str, metadata: Mapping[str, Any]) -> list[Image]:
+    """One feature of every record. Each tile of a sharded stack is a stack again, and all else is one list of images.
 
-    def read(position: Position) -> np.ndarray:
-        return np.atleast_3d(records.example(position[0])[feature])
+    For want of headers, the first record describes them all.
+    """
+    channels, first = metadata.get("channels", []), np.atleast_3d(records.example(0)[feature])
 
-    first = read((0,))
-    axes, shape = plane_axes(*first.shape)
-    return Image(
-        f"tfds:{name}",
-        "Q" + axes,
-        (records.count, *shape),
-        first.dtype,
-        colour_samples(first.shape[-1]),
-        read,
-        lambda: records.digest + feature,
-        channels={(index,): Channel(*channel) for index, channel in enumerate(channels)},
-    )
+    def image(axes: str, numbers: np.ndarray, sides: Sequence[int]) -> Image:
+        own_axes, own_shape = plane_axes(sides[0], sides[1], first.shape[-1])
+        return Image(
+            f"tfds:{name}",
+            axes + own_axes,
+            numbers.shape + own_shape,
+            first.dtype,
+            colour_samples(first.shape[-1]),
+            lambda position: np.atleast_3d(records.example(int(numbers[position]))[feature]),
+            lambda: records.digest + feature,
+            channels={at: Channel(*channels[number]) for at, number in np.ndenumerate(numbers)} if channels else {},
+        )
+
+    images, is_single = [], np.ones(records.count, bool)
+    for stack in metadata.get("stacks", []):
+        numbers = stack["first"] + np.arange(math.prod(stack["shape"]) * stack["tiles"]).reshape(*stack["shape"], -1)
+        is_single[numbers] = False
+        axes = stack["axes"].replace("C", UNRELATED) + UNRELATED
+        images += [image(axes, numbers[..., tile], stack["sides"]) for tile in range(stack["tiles"])]
+    return [image(UNRELATED, np.flatnonzero(is_single), first.shape), *images] if is_single.any() else images
 
 
 def open_dataset(name: str, role: Role, purpose: Purpose) -> Source:
@@ -110,5 +121,4 @@ def open_dataset(name: str, role: Role, purpose: Purpose) -> Source:
             f"tfds:{name} needs a {SPLITS[purpose][0]} split with a feature called {' or '.join(FEATURES[role])} "
             f"to serve as {role} images."
         )
-    channels = (builder.info.metadata or {}).get("channels", [])
-    return [("records", [_as_image(name, Records(builder, split), feature, channels)])]
+    return [("records", _as_images(name, Records(builder, split), feature, builder.info.metadata or {}))]

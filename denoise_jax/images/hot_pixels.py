@@ -7,12 +7,13 @@ and from single photons and impulsive noise by being rare.
 import numpy as np
 from scipy.spatial import KDTree
 
+from denoise_jax.images.validity import BAND_PIXELS
+
 RADIUS = 3
 COMPANIONS = 2  # So many other outliers, on each side, are left out of the square's spread.
 LEAST_HEIGHT = 3.0  # In spreads, which for normal noise is about ten standard deviations.
 MOST_SPILL = 0.05  # Of its height, on the pixels beside it. A spot of half a pixel's std spills 0.135.
 CROWD_RADIUS, MOST_CROWD = 15, 8  # How many spikes of a quarter of its height may lie that near: under 1% of pixels.
-BAND_PIXELS = 2**20
 
 
 def without_hot_pixels(pixels: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, int]:

@@ -91,6 +91,11 @@ class Plane:
         """Height x width x colours, in the stored type."""
         return self.image.read(self.position)[..., self.samples]
 
+    @property
+    def key(self) -> tuple[Image, Position, int]:
+        """To look it up by. A slice cannot be hashed."""
+        return self.image, self.position, self.samples.start
+
     def coordinate(self, axis: str) -> int | None:
         """The plane's index along a stack axis, or None if the image has no such axis."""
         return dict(zip(self.image.stack_axes, self.position, strict=True)).get(axis)

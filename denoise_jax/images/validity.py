@@ -26,6 +26,7 @@ INK_REACH = 8  # Dots this near to strokes are ink too.
 CLUSTER_GROWTH = 6.8  # Each further pixel multiplies the number of connected shapes by about this.
 FILL_REACH = 16
 HUGE = 1e30
+BAND_PIXELS = 2**20
 NEIGHBOURS = tuple(
     pair[::order] for pair in ((np.s_[:, 1:], np.s_[:, :-1]), (np.s_[1:, :], np.s_[:-1, :])) for order in (1, -1)
 )
@@ -73,11 +74,9 @@ def _has_data(colour: np.ndarray) -> np.ndarray:
 
 def _constant_areas(colours: list[np.ndarray], valid: np.ndarray) -> np.ndarray | np.bool_:
     key = _key(colours)
-    across, down = key[:, 1:] == key[:, :-1], key[1:] == key[:-1]
-    if _is_mask(key, across, down, valid):
+    if _is_mask(key, valid):
         return np.True_
-    seeds = _seeds(across, down)
-    del across, down
+    seeds = _seeds(key)
     seeds &= valid
     if not seeds.any():
         return np.False_
@@ -97,15 +96,17 @@ def _constant_areas(colours: list[np.ndarray], valid: np.ndarray) -> np.ndarray 
     return found
 
 
-def _seeds(across: np.ndarray, down: np.ndarray) -> np.ndarray:
-    """The first pixels of constant squares, rows and columns, from where neighbours are equal."""
-    squares = _runs(_runs(across.T, FLAT_SIDE - 1).T, FLAT_SIDE)
-    squares &= _runs(down, FLAT_SIDE - 1)[:, : squares.shape[1]]
-    seeds = np.zeros((len(across), down.shape[1]), bool)
-    seeds[: squares.shape[0], : squares.shape[1]] = squares
-    del squares
-    for flags, marked in ((across.T, seeds.T), (down, seeds)):
-        marked[: max(0, len(marked) - FLAT_LINE + 1)] |= _runs(flags, FLAT_LINE - 1)
+def _seeds(key: np.ndarray) -> np.ndarray:
+    """The first pixels of constant squares, rows and columns. It works in bands, since a plane may take gigabytes."""
+    seeds, rows = np.zeros(key.shape, bool), max(8 * FLAT_LINE, BAND_PIXELS // key.shape[1])
+    for top in range(0, len(key), rows):
+        band, marked = key[top : top + rows + FLAT_LINE], seeds[top : top + rows + FLAT_LINE]
+        across, down = band[:, 1:] == band[:, :-1], band[1:] == band[:-1]
+        squares = _runs(_runs(across.T, FLAT_SIDE - 1).T, FLAT_SIDE)
+        squares &= _runs(down, FLAT_SIDE - 1)[:, : squares.shape[1]]
+        marked[: squares.shape[0], : squares.shape[1]] |= squares
+        for flags, own in ((across.T, marked.T), (down, marked)):
+            own[: max(0, len(own) - FLAT_LINE + 1)] |= _runs(flags, FLAT_LINE - 1)
     return seeds
 
 
@@ -129,13 +130,14 @@ def _runs(flags: np.ndarray, length: int) -> np.ndarray:
     return flags
 
 
-def _is_mask(key: np.ndarray, across: np.ndarray, down: np.ndarray, valid: np.ndarray) -> bool:
+def _is_mask(key: np.ndarray, valid: np.ndarray) -> bool:
     """Also true of label images, and of constant ones."""
     if key.dtype.kind == "u" and ((key == 0) | (key == np.iinfo(key.dtype).max)).all():
         return True
+    across = key[:, 1:] == key[:, :-1]
     if np.count_nonzero(across) < MASK_EQUAL_SHARE * np.count_nonzero(valid[:, 1:] & valid[:, :-1]):
         return False
-    alike = np.zeros(key.shape, np.uint8)
+    alike, down = np.zeros(key.shape, np.uint8), key[1:] == key[:-1]
     for before, after in ((1, 0), (0, 1)):
         alike += np.pad(across, [(0, 0), (before, after)], constant_values=True)
         alike += np.pad(down, [(before, after), (0, 0)], constant_values=True)
@@ -177,13 +179,16 @@ def _ink(colours: list[np.ndarray], valid: np.ndarray) -> np.ndarray | np.bool_:
         lowest, highest = extremes(colour, valid)
         is_pure &= (colour == lowest) | (colour == highest)
     key = _key(colours)
-    strokes = (_strokes(colours, key, value, valid) for value in np.unique(key[is_pure]))
+    values = np.unique(key[is_pure])
+    del is_pure
+    strokes = (_strokes(colours, key, value, valid) for value in values)
     return reduce(operator.or_, strokes, np.False_)
 
 
 def _strokes(colours: list[np.ndarray], key: np.ndarray, value: Any, valid: np.ndarray) -> np.ndarray | np.bool_:
-    has_value = key == value
-    own, found = has_value & valid, has_value & ~valid
+    found = key == value
+    own = found & valid
+    found ^= own
     growth = CLUSTER_GROWTH * (count := np.count_nonzero(own)) / valid.size
     if growth >= 1:
         return np.False_

@@ -4,10 +4,10 @@ import hashlib
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,8 @@ from denoise_jax.images.files import find_inputs, open_files
 from denoise_jax.images.formats.base import TIFF_SUFFIXES, Changes, ImageFile
 from denoise_jax.images.formats.stamps import add_stamp, read_stamp
 from denoise_jax.images.formats.table import format_by_suffix
-from denoise_jax.images.image import Image
+from denoise_jax.images.image import Image, PixelSource, Position
+from denoise_jax.images.sequences import find_sequences, stacked
 from denoise_jax.inference import destination
 from denoise_jax.inference.model import Model
 from denoise_jax.inference.number_types import check_choice, result_types
@@ -31,7 +32,10 @@ log = logging.getLogger(__name__)
 class FolderJob:
     """A file or folder, and its results. Construction reads headers alone."""
 
-    def __init__(self, source: Path, output: Path, overwrite: bool, dtype: str = "auto") -> None:
+    def __init__(
+        self, source: Path, output: Path, overwrite: bool, dtype: str = "auto", sequence: str | None = None
+    ) -> None:
+        """With `sequence`, numbered files are the planes of stacks along that axis."""
         check_choice(dtype)
         self.location, self._inputs = str(source), find_inputs(source)
         self._output, self._overwrite, self._choice = output, overwrite, dtype
@@ -44,6 +48,18 @@ class FolderJob:
         self.files = list(open_files(self._inputs, self._skip))
         self.results: dict[Path, Path] = {}  # By input, once checked.
         self.present = 0  # How many of them an earlier command left.
+        self._sequence, self._sequences = (
+            sequence,
+            find_sequences([file.path for file in self.files] if sequence else []),
+        )
+        if sequence and not self._sequences:
+            raise UserError(f"{source} holds no files whose names differ only in a number. Leave --sequence out.")
+        self._stacks({file.path: file.images for file in self.files})
+
+    def _stacks(self, images: Mapping[Path, Sequence[Image]]) -> dict[tuple[Path, ...], Image]:
+        """The sequences of those files."""
+        members = ({path: images[path] for path in paths if path in images} for paths in self._sequences)
+        return {tuple(own): stacked(own, self._sequence or "") for own in members if own}
 
     def _skip(self, path: Path, error: UserError) -> None:
         self.unreadable.append(path)
@@ -73,6 +89,10 @@ class FolderJob:
                 self._skip(file.path, error)
         dtypes = result_types((image for images in readable.values() for image in images), self._choice)
         self._dtypes = dict(zip(self._images, dtypes, strict=True))
+        for paths, stack in self._stacks(readable).items():
+            for path in paths[1:]:
+                del readable[path]
+            readable[paths[0]] = [stack]
         return sources.from_files(Path(self.location), readable)
 
     def check(self, model: Model | None) -> list[ImageFile]:
@@ -101,8 +121,9 @@ class FolderJob:
         for folder in () if self._is_named else {path.parent for path in self.results.values()}:
             remove_partial_files(folder, in_depth=False)
         images = dict.fromkeys(image for part in missing for image in part.images)
-        with model.denoising(list(images), self._dtypes) as denoised:
-            for part in missing:
+        with self._denoising(model, list(images)) as denoised:
+            order = {path: at for at, path in enumerate(path for paths in self._sequences for path in paths)}
+            for part in sorted(missing, key=lambda part: order.get(part.path, -1)):
                 result = self.results[part.path]
                 try:
                     with atomic_path(result) as partial:
@@ -117,6 +138,28 @@ class FolderJob:
         for name, paths in lost.items():
             log.warning("%s: not carried over: %s.", first_few(paths), name)
         return written
+
+    @contextmanager
+    def _denoising(self, model: Model, images: Sequence[Image]) -> Iterator[PixelSource]:
+        """As the model's, but a member of a sequence is denoised as part of its stack."""
+        by_path = {file.path: file.images for file in self.files}
+        places = {
+            by_path[path][0]: (stack, (at,))
+            for paths, stack in self._stacks(by_path).items()
+            for at, path in enumerate(paths)
+        }
+
+        def place(image: Image) -> tuple[Image, Position]:
+            return places.get(image, (image, ()))
+
+        # A member that is empty keeps its type even if the others become floats.
+        dtypes = dict(self._dtypes)
+        for image, (stack, _) in places.items():
+            dtypes[stack] = dtypes[image] if dtypes[image] != image.dtype else dtypes.get(stack, image.dtype)
+        with model.denoising(list({place(image)[0]: None for image in images}), dtypes) as denoised:
+            yield lambda image, position: denoised(place(image)[0], place(image)[1] + position).astype(
+                dtypes[image], copy=False
+            )
 
     def _result_paths(self, parts: Sequence[ImageFile]) -> dict[Path, Path]:
         suffixes = {part.path: part.suffixes_for(Changes(self._dtypes)) for part in parts}
@@ -140,8 +183,18 @@ class FolderJob:
     def _is_result(self, path: Path, part: ImageFile, model: Model) -> bool:
         return bool(found := read_stamp(path)) and found == self._stamp(part, model)
 
+    @cached_property
+    def _sequence_hashes(self) -> dict[Path, tuple[str, ...]]:
+        """The result of a member depends on the other members."""
+        hashes: dict[Path, tuple[str, ...]] = {}
+        for paths in self._sequences:
+            joined = hashlib.sha256(" ".join([str(self._sequence), *map(self._hash, paths)]).encode()).hexdigest()
+            hashes.update(dict.fromkeys(paths, (joined,)))
+        return hashes
+
     def _stamp(self, file: ImageFile, model: Model) -> str:
         inputs = [self._hash(part.path) if part.path.is_file() else part.digest() for part in file.parts]
+        inputs += self._sequence_hashes.get(file.path, ())
         dtypes = [self._dtypes[image].name for image in file.images]
         return hashlib.sha256(" ".join([*inputs, model.digest, *dtypes]).encode()).hexdigest()
 

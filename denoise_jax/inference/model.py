@@ -15,15 +15,19 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from denoise_jax import progress
+from denoise_jax.config import CHOOSE, check_context
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.images.arrays import array_like, open_array
 from denoise_jax.images.image import Channel, Image, PixelSource, Plane, Position, planes_of
 from denoise_jax.images.pixels import is_grey
 from denoise_jax.images.scaling import Conversion
+from denoise_jax.images.stacks import Reach, choose_reach, describe_reaches
 from denoise_jax.images.validity import valid_pixels
+from denoise_jax.inference.neighbours import HeldPlanes
 from denoise_jax.inference.number_types import result_types
-from denoise_jax.inference.planes import add_in_model_units, denoise_plane
+from denoise_jax.inference.planes import Neighbours, PlaneInput, add_in_model_units, denoise_plane
 from denoise_jax.methods.export import Export, StoredModel
+from denoise_jax.nn.networks import takes_context
 from denoise_jax.registry import METHODS
 from denoise_jax.store.checksum import checksum
 from denoise_jax.store.display import html_table
@@ -39,21 +43,27 @@ NOISY_ALPHA = (
     "save the file with its axes named."
 )
 
-# From a plane's pixels, which of them are valid, and the result's type.
-PlaneFunction = Callable[[Export, Conversion, np.ndarray, np.ndarray, np.dtype], np.ndarray]
+PlaneFunction = Callable[[Export, Conversion, PlaneInput, Neighbours, np.dtype], np.ndarray]  # As `denoise_plane`.
 
 
 class Model:
     """A denoiser. Call it on an array, or a list of arrays, to get the same shapes back.
 
     It may be made of a grey and an RGB model. Its attributes are then the first one's.
+    `context` replaces the number of planes on each side that it was trained to use.
     """
 
-    def __init__(self, *stored: StoredModel) -> None:
+    def __init__(self, *stored: StoredModel, context: int | None = None) -> None:
         self._by_colours = {own.scaling.colours: own for own in stored}
         first = stored[0]
         self.method, self.scaling = first.method, first.scaling
         self.network, self.variables, self.extras = first.export.network, first.export.variables, first.export.extras
+        is_able = all(takes_context(own.export.network) for own in stored)
+        if context is not None:
+            check_context(context)
+            if context > 0 and not is_able:
+                raise UserError("This model was not trained to use the planes beside an image. Leave context out.")
+        self.context = is_able * (first.export.settings.get("context", CHOOSE) if context is None else context)
 
     def __repr__(self) -> str:
         parts = (
@@ -73,7 +83,7 @@ class Model:
     def digest(self) -> str:
         """Equal for models that give the same results."""
         return " ".join(
-            checksum(named_arrays(own.export), json.dumps([own.scaling.to_json(), own.export.arguments]))
+            checksum(named_arrays(own.export), json.dumps([own.scaling.to_json(), own.export.arguments, self.context]))
             for own in self._by_colours.values()
         )
 
@@ -109,11 +119,11 @@ class Model:
             )
 
         def add_to_plane(
-            export: Export, conversion: Conversion, pixels: np.ndarray, valid: np.ndarray, dtype: np.dtype
+            export: Export, conversion: Conversion, plane: PlaneInput, _: Neighbours, dtype: np.dtype
         ) -> np.ndarray:
             key = jax.random.fold_in(jax.random.key(seed), next(numbers))
-            noise = sample_noise(export, conversion.to_model(pixels, valid), conversion.index, key)
-            return add_in_model_units(pixels, noise * valid[..., None], conversion, dtype)
+            noise = sample_noise(export, conversion.to_model(plane.pixels, plane.valid), conversion.index, key)
+            return add_in_model_units(plane.pixels, noise * plane.valid[..., None], conversion, dtype)
 
         image = open_array(clean, axes)
         self._check_colours(planes_of([image]))
@@ -131,13 +141,14 @@ class Model:
         hot_pixels: list[int] = []
         with progress.task("denoise", len(planes), "plane") as counter:
 
-            def denoise_and_count(*plane: Any) -> np.ndarray:
-                result, count = denoise_plane(*plane)
-                hot_pixels.append(count)
-                return result
+            def denoise_and_count(export: Export, conversion: Conversion, plane: PlaneInput, *rest: Any) -> np.ndarray:
+                hot_pixels.append(plane.hot_pixels)
+                return denoise_plane(export, conversion, plane, *rest)
 
-            source = _PlaneByPlane(self._by_colours, denoise_and_count, dtypes, True, counter.advance)
+            source = _PlaneByPlane(self._by_colours, denoise_and_count, dtypes, True, self.context, counter.advance)
             yield source
+        for line in describe_reaches(source.reaches) if self.context else ():
+            log.info("Context: %s.", line)
         if any(hot_pixels):
             log.info("Removed %d hot pixel(s) from %d plane(s).", sum(hot_pixels), np.count_nonzero(hot_pixels))
         for remark, names in source.remarks.items():
@@ -172,38 +183,47 @@ class _PlaneByPlane:
         function: PlaneFunction,
         dtypes: Mapping[Image, np.dtype],
         has_noise: bool,
+        context: int = 0,
         on_plane: Callable[[], None] = lambda: None,
     ) -> None:
         self._by_colours, self._function, self._dtypes = by_colours, function, dtypes
-        self._has_noise, self._on_plane = has_noise, on_plane
+        self._has_noise, self._context, self._on_plane = has_noise, context, on_plane
+        self._held = HeldPlanes(self._prepare)
+        self.reaches: dict[Image, Reach] = {}
         self._choices: dict[tuple[Image, Channel], tuple[Export, Conversion]] = {}
         # What the user should know, and of which images: a folder of alike ones is told of once.
         self.remarks: dict[str, dict[str, None]] = defaultdict(dict)
 
     def __call__(self, image: Image, position: Position) -> np.ndarray:
-        pixels, planes = image.read(position), image.planes_at(position)
-        dtype = self._dtypes.get(image, image.dtype)
+        if image not in self.reaches:
+            self.reaches[image] = choose_reach(image, self._context)
+        decoded, neighbours = self._held.take(image, position, self.reaches[image])
+        pixels, planes, dtype = decoded.pixels, image.planes_at(position), self._dtypes.get(image, image.dtype)
+        results = [self._apply(*own, dtype) for own in zip(planes, decoded.inputs, neighbours, strict=True)]
         if len(planes) == 1 and planes[0].colours == pixels.shape[-1]:  # No copy: a plane may take gigabytes.
-            return self._apply(planes[0], pixels, dtype)
+            return results[0]
         result = pixels.astype(dtype)
-        for plane in planes:
-            result[..., plane.samples] = self._apply(plane, pixels[..., plane.samples], dtype)
+        for plane, own in zip(planes, results, strict=True):
+            result[..., plane.samples] = own
         if not planes:
             self.remarks[NO_PICTURE][image.name] = None
         elif self._has_noise and planes[-1].samples.stop < pixels.shape[-1] and valid_pixels(pixels[..., -1:]).all():
             self.remarks[NOISY_ALPHA][image.name] = None
         return result
 
-    def _apply(self, plane: Plane, pixels: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        valid = valid_pixels(pixels, self._has_noise)
-        if valid.any():
+    def _prepare(self, pixels: np.ndarray) -> PlaneInput:
+        valid, network = valid_pixels(pixels, self._has_noise), next(iter(self._by_colours.values())).export.network
+        return PlaneInput.for_network(network, pixels, valid) if self._has_noise else PlaneInput(pixels, valid)
+
+    def _apply(self, plane: Plane, own: PlaneInput, neighbours: Neighbours, dtype: np.dtype) -> np.ndarray:
+        if own.valid.any():
             if (key := (plane.image, plane.channel)) not in self._choices:
-                self._choices[key] = self._choose(plane, pixels)
-            result = self._function(*self._choices[key], pixels, valid, dtype)
+                self._choices[key] = self._choose(plane, own.pixels)
+            result = self._function(*self._choices[key], own, neighbours, dtype)
         else:
             name = plane.name + (f", channel {plane.channel.number + 1}" if plane.channel.total > 1 else "")
             self.remarks[NO_PICTURE][name] = None
-            result = pixels.astype(dtype)
+            result = own.pixels.astype(dtype)
         self._on_plane()
         return result
 

@@ -67,6 +67,16 @@ def conv(width: int, size: int = 3, **options: Any) -> nn.Conv:
     return nn.Conv(width, (size, size), conv_general_dilated=partial(_choose, _same_on_cpu), **options)
 
 
+def even_conv(width: int, **options: Any) -> nn.Conv:
+    """3x3, with a kernel that is the same when mirrored either way."""
+
+    def convolve(x: jax.Array, kernel: jax.Array, *rest: Any, **others: Any) -> jax.Array:
+        kernel += kernel[::-1]
+        return _choose(_same_on_cpu, x, (kernel + kernel[:, ::-1]) / 2, *rest, **others)
+
+    return nn.Conv(width, (3, 3), conv_general_dilated=convolve, **options)
+
+
 def halving_conv(width: int, **options: Any) -> nn.Conv:
     """4x4 with a stride of 2, for images of even sides."""
     return nn.Conv(width, (4, 4), strides=2, conv_general_dilated=partial(_choose, _halving_on_cpu), **options)

@@ -2,6 +2,7 @@
 
 A denoiser is a linen module with `__call__(images, channel, train=False)`. It maps N x height x width x colours in
 model units to the same shape; `channel` is each image's index among the model's fluorescence channels.
+One whose `takes_context` is true is also called with `context=`, the planes beside each image, if there are any.
 """
 
 import ast
@@ -15,6 +16,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from denoise_jax.errors import UserError
+from denoise_jax.nn.context import Context
 from denoise_jax.nn.parallel import compute_dtype
 from denoise_jax.nn.types import BatchStats, Params, Variables
 from denoise_jax.registry import NETWORKS
@@ -52,20 +54,37 @@ def jit_once(function: Callable[..., Result], *arguments: Any) -> Result:
     return jax.jit(function, compiler_options=options)(*arguments)
 
 
+def takes_context(network: nn.Module) -> bool:
+    return getattr(network, "takes_context", False)
+
+
+def _if_any(context: Context | None) -> dict[str, Any]:
+    return {"context": context} if context else {}
+
+
+def init_variables(network: nn.Module, key: jax.Array, images: jax.Array) -> Variables:
+    context = (
+        Context(jnp.stack([images] * 2, axis=1), *jnp.ones((2, len(images), 2))) if takes_context(network) else None
+    )
+    return dict(network.init(key, images, jnp.zeros(len(images), jnp.int32), **_if_any(context)))
+
+
 def init_network(network: nn.Module, key: jax.Array, side: int, colours: int) -> Variables:
-    return dict(jit_once(network.init, key, jnp.zeros((1, side, side, colours)), jnp.zeros(1, jnp.int32)))
+    return jit_once(partial(init_variables, network), key, jnp.zeros((1, side, side, colours)))
 
 
 @partial(jax.jit, static_argnums=0)
-def apply_network(network: nn.Module, variables: Variables, images: jax.Array, channel: jax.Array) -> jax.Array:
+def apply_network(
+    network: nn.Module, variables: Variables, images: jax.Array, channel: jax.Array, context: Context | None = None
+) -> jax.Array:
     """In evaluation mode. Equal networks, such as those of a run's rounds, share one compiled program."""
-    return jnp.asarray(network.apply(variables, images, channel))
+    return jnp.asarray(network.apply(variables, images, channel, **_if_any(context)))
 
 
 def apply_training(
-    network: nn.Module, params: Params, batch_stats: BatchStats, *inputs: jax.Array
+    network: nn.Module, params: Params, batch_stats: BatchStats, *inputs: jax.Array, context: Context | None = None
 ) -> tuple[jax.Array, BatchStats]:
     """The output in training mode, and the updated batch stats."""
     variables = {"params": params, "batch_stats": batch_stats}
-    output, updated = network.apply(variables, *inputs, train=True, mutable=["batch_stats"])
+    output, updated = network.apply(variables, *inputs, train=True, mutable=["batch_stats"], **_if_any(context))
     return output, updated.get("batch_stats", {})

@@ -16,6 +16,7 @@ from denoise_jax.methods.export import Export
 from denoise_jax.methods.plan import Section
 from denoise_jax.report.drawing import new_figure, show
 from denoise_jax.report.preview import preview
+from denoise_jax.report.side_view import side_view
 from denoise_jax.store.display import Overview
 from denoise_jax.store.runs import Run
 
@@ -52,7 +53,7 @@ def _results(export: Export, data: Dataset) -> list[Section]:
         caption = "The middle of the image. The residual is what was removed: it should show noise, not outlines."
         channel = f", channel {loaded.conversion.index + 1}" if len(data.scaling.channels) > 1 else ""
         sections.append(Section(Path(loaded.name).name + channel, caption, figure))
-    return sections
+    return [*sections, *side_view(export, data)]
 
 
 def _curves(rows: Sequence[dict[str, Any]]) -> Section:

@@ -4,16 +4,34 @@ import numpy as np
 
 from denoise_jax.feed.dataset import Dataset, LoadedExample
 from denoise_jax.images.pixels import full_scale
-from denoise_jax.inference.planes import denoise_plane
+from denoise_jax.inference.planes import PlaneInput, denoise_plane
 from denoise_jax.methods.export import Export
+from denoise_jax.nn.networks import takes_context
 from denoise_jax.report.drawing import centre, display_range, shades
+
+
+def before_and_after(export: Export, data: Dataset, loaded: LoadedExample) -> tuple[np.ndarray, np.ndarray]:
+    """In model units."""
+
+    def noisy(own: LoadedExample) -> tuple[np.ndarray, np.ndarray]:
+        return centre(data.noisy_pixels(own.index, own.pixels)), centre(own.valid)
+
+    def as_input(own: LoadedExample) -> PlaneInput:
+        return PlaneInput.for_network(export.network, *noisy(own))
+
+    beside = data.neighbours(loaded) if takes_context(export.network) else []
+    neighbours = [(as_input(own) if own else None, step) for own, step in beside]
+    (pixels, valid), result = (
+        noisy(loaded),
+        denoise_plane(export, loaded.conversion, as_input(loaded), neighbours, np.dtype(float)),
+    )
+    before, after = (loaded.conversion.to_model(own / full_scale(pixels.dtype), valid) for own in (pixels, result))
+    return before, after
 
 
 def preview(export: Export, data: Dataset, loaded: LoadedExample) -> dict[str, np.ndarray]:
     """Before, after and residual, by title, as RGB from 0 to 1."""
-    noisy, valid = centre(data.noisy_pixels(loaded.index, loaded.pixels)), centre(loaded.valid)
-    result, _ = denoise_plane(export, loaded.conversion, noisy, valid, np.dtype(float))
-    before, after = (loaded.conversion.to_model(own / full_scale(noisy.dtype), valid) for own in (noisy, result))
+    before, after = before_and_after(export, data, loaded)
     black, white = display_range((before + after) / 2)
     spread = 3 * float((before - after).std())
     return {

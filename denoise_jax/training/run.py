@@ -1,6 +1,7 @@
 """A whole run: from a config to a folder with models and a report."""
 
 import copy
+import logging
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +13,8 @@ from denoise_jax.config import flatten, validate
 from denoise_jax.errors import UserError
 from denoise_jax.feed import sources
 from denoise_jax.feed.dataset import check_feeder
+from denoise_jax.images.stacks import describe_reaches
+from denoise_jax.methods.assessment import Reading
 from denoise_jax.methods.export import StoredModel
 from denoise_jax.methods.plan import Plan
 from denoise_jax.methods.stage import Results
@@ -24,6 +27,8 @@ from denoise_jax.store.runs import PATH_KEYS, Run, Settings
 from denoise_jax.training import devices, hosts
 from denoise_jax.training.journal import Journal
 from denoise_jax.training.loop import Loop
+
+log = logging.getLogger(__name__)
 
 
 def train(config: ConfigDict, workdir: Path, noisy: sources.Source | None = None) -> Run:
@@ -53,7 +58,10 @@ def train(config: ConfigDict, workdir: Path, noisy: sources.Source | None = None
     fingerprint = checksum(weights, "".join(data.fingerprint for data in plan.datasets) + plan.fingerprint)
     scalings = {stage.name: stage.scaling.to_json() for stage in plan.stages}
     hosts.require_agreement({"data": fingerprint, "scaling": scalings, **details})
-    readings = [asdict(reading) for reading in plan.readings]
+    contexts = [Reading("Context", line) for line in describe_reaches(plan.previewed.reaches if plan.previewed else {})]
+    for reading in contexts:
+        log.info("Learning with context: %s.", reading.value)
+    readings = [asdict(reading) for reading in (*contexts, *plan.readings)]
     progress.check()
     with progress.deferred() as cancel, ExitStack() as held:
         hosts.on_lead(lambda: held.enter_context(run.start(settings, fingerprint, **details, readings=readings)))

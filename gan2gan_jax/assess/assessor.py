@@ -46,7 +46,7 @@ class Assessor:
         draw, stages, channels = self._draw(results), [name for name in results if name != WGAN], self._channels()
         estimates, figures = {}, {}
         for channel, windows in channels.items():
-            estimates[channel] = {name: denoise(results[name], windows.noisy, windows.channel)[0] for name in stages}
+            estimates[channel] = {name: denoise(results[name], windows) for name in stages}
             figures[channel] = self._figures(results, channel, windows, estimates[channel], draw)
         risks = {name: float(np.mean([own[name]["risk"] for own in figures.values()])) for name in stages if draw}
         word, reason, kept = self._judge(figures, risks)

@@ -56,7 +56,7 @@ class Trial:
 
     def figures(self, export: Export, estimate: np.ndarray) -> dict[str, float]:
         """Of a denoiser, whose `estimate` of the real windows is at hand."""
-        error = denoise(export, self.clean + self.noise, self.windows.channel)[0] - self.clean
+        error = denoise(export, self.windows, self.clean + self.noise) - self.clean
         unit = np.maximum(rms(self.noise), np.median(rms(self.noise)) / 3)  # Or a noiseless window would decide.
         residual, error, noise = (
             patches_of(own / unit)[self.windows.usable_patches]

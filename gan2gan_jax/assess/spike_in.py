@@ -1,5 +1,6 @@
 """The spike-in test: spots of known strength are added to the user's own images, and measured in the result."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ FALSE_SPOT = 2  # Pure noise must leave a peak of this strength to count as a sp
 
 
 def measure(export: Export, windows: Windows, estimate: np.ndarray, draw: Draw | None) -> dict[str, Any]:
-    """One spot goes in the middle of each patch. `estimate` is the denoiser's, without spots."""
+    """One spot goes in the middle of each patch, in one plane alone. `estimate` is the denoiser's, without spots."""
     chosen = spread_out(np.arange(len(windows)), CHUNK)
     windows, estimate = windows[chosen], estimate[chosen]
     distance = np.hypot(*(np.indices((PATCH, PATCH)) - PATCH // 2))[..., None]
@@ -28,7 +29,7 @@ def measure(export: Export, windows: Windows, estimate: np.ndarray, draw: Draw |
     spots = (stds * spot).reshape(-1, count, count, PATCH, PATCH, 1).swapaxes(2, 3).reshape(-1, WINDOW, WINDOW, 1)
     rows = []
     for strength in STRENGTHS:
-        result = denoise(export, (windows.noisy + strength * spots).astype(np.float32), windows.channel)[0]
+        result = denoise(export, windows, windows.noisy + strength * spots)
         found = (patches_of(result - estimate) / (strength * stds))[windows.usable_patches].mean(axis=(0, 3))[..., None]
         kept = {"peak": found[PATCH // 2, PATCH // 2, 0], "integrated": found[aperture].sum() / spot[aperture].sum()}
         rows.append({"strength": strength, **{name: float(share) for name, share in kept.items()}})
@@ -36,10 +37,11 @@ def measure(export: Export, windows: Windows, estimate: np.ndarray, draw: Draw |
 
 
 def _false_spots(export: Export, windows: Windows, estimate: np.ndarray, draw: Draw) -> float:
-    """In generated noise, on a flat field of each window's median brightness."""
+    """In generated noise, on a flat field of each window's median brightness, without the help of neighbours."""
     level = np.broadcast_to(np.median(estimate, axis=(1, 2), keepdims=True), estimate.shape)
     noise = draw(level, windows.row)
-    left = (denoise(export, level + noise, windows.channel)[0] - level) / rms(noise)
+    alone = replace(windows, context=windows.context and windows.context.replace(distance=0 * windows.context.distance))
+    left = (denoise(export, alone, level + noise) - level) / rms(noise)
     return 1e6 * sum(ndimage.label(own.mean(axis=-1) > FALSE_SPOT)[1] for own in left) / (len(left) * WINDOW**2)
 
 
@@ -54,7 +56,7 @@ def readings(measured: dict[str, Any], suffix: str) -> list[Reading]:
         Reading(
             f"Spots keep {SURVIVAL:.0%}{suffix}",
             f"of their peak {survives('peak')}, and of their integrated intensity {survives('integrated')}",
-            f"Spots of std {SPOT_WIDTH} pixels, added to your images. Do not measure fainter ones on the result",
+            f"Spots of std {SPOT_WIDTH} pixels, added to single planes. Do not measure fainter ones on the result",
         ),
         Reading(
             f"A spot at twice the noise keeps{suffix}",

@@ -11,10 +11,12 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax.typing import DTypeLike
 
+from denoise_jax.nn.context import Context
 from denoise_jax.nn.convolutions import conv, pointwise
 from denoise_jax.nn.layers import arcsinh, box_mean, depth_to_space, local_mean, space_to_depth
 from denoise_jax.nn.tiling import TilePolicy
 from gan2gan_jax.networks.bias import BiasEstimator, ClippingJudge, Moments
+from gan2gan_jax.networks.fusion import Fusion
 from gan2gan_jax.networks.summary import BANDS, Summariser, Summary
 
 
@@ -44,7 +46,8 @@ class Trunk(nn.Module):
         unit = 2 * summary.unit
         blocks = space_to_depth((images - summary.black) / unit, 2).reshape(n, height // 2, width // 2, 4, colours)
         surroundings = box_mean(blocks.mean(axis=3), 2)
-        detail = (blocks - surroundings[:, :, :, None]).reshape(n, height // 2, width // 2, -1)
+        gain = 1.0 if summary.gain is None else summary.gain
+        detail = (blocks - surroundings[:, :, :, None]).reshape(n, height // 2, width // 2, -1) / gain
         # Edges can be thousands of units high.
         x = conv(self.widths[0])(jnp.concatenate([8 * arcsinh(detail / 8), arcsinh(surroundings / 4)], axis=-1))
         skips = []
@@ -58,7 +61,7 @@ class Trunk(nn.Module):
         # Each pixel is shifted, and moved towards a guess as far as a gate says. Replacing an outlier while keeping its
         # neighbours exactly takes such a product, which convolutions imitate only slowly.
         shift, gate, guess = jnp.split(conv(12 * colours, kernel_init=nn.initializers.zeros)(x), 3, axis=-1)
-        correction = unit * depth_to_space(shift + nn.sigmoid(4 * gate - 2.5) * (guess - detail), 2)
+        correction = unit * depth_to_space(gain * (shift + nn.sigmoid(4 * gate - 2.5) * (guess - detail)), 2)
         return images + correction - local_mean(correction)
 
 
@@ -91,6 +94,7 @@ class Prior(nn.Module):
     widths: tuple[int, ...]
     colours: int
     dtype: DTypeLike = jnp.float32
+    takes_context: bool = False
 
     # Each tile has a summary of its own, so neighbours never agree exactly, and are blended.
     tiles: ClassVar = TilePolicy(size=512, halo=16, blend=32)
@@ -99,20 +103,31 @@ class Prior(nn.Module):
     def setup(self) -> None:
         self.summariser = Summariser()
         self.trunk = Trunk(self.widths, self.dtype)
+        self.fusion = Fusion()
         self.bias_estimator = BiasEstimator()
         self.clipping_judge = ClippingJudge()
         self.diagnosis = nn.Dense(1 + self.colours * BANDS, kernel_init=nn.initializers.zeros)
 
-    def __call__(self, images: jax.Array, channel: jax.Array | None = None, train: bool = False) -> jax.Array:
-        estimate, summary = self.keeping_means(images)
+    def __call__(
+        self, images: jax.Array, channel: jax.Array | None = None, train: bool = False, context: Context | None = None
+    ) -> jax.Array:
+        estimate, summary, _ = self.keeping_means(images, context=context)
         shift, log_odds = self.bias(images, estimate, summary)
         is_camera = (self.colours == 3) & (self.diagnose(summary)[0] > 0)
         is_biased = (log_odds > 0) & (is_camera | _may_be_clipped(images, summary))
         return estimate + jnp.where(is_biased[:, None, None, None], shift, _light_owed(images, estimate))
 
-    def keeping_means(self, images: jax.Array, jitter: jax.Array | float = 1.0) -> tuple[jax.Array, Summary]:
+    def keeping_means(
+        self, images: jax.Array, jitter: jax.Array | float = 1.0, context: Context | None = None
+    ) -> tuple[jax.Array, Summary, tuple[jax.Array, Summary] | None]:
+        """The estimate, the images' summary, and with a context what the trunk was given in their place."""
         summary = self.summariser(images, jitter)
-        return self.trunk(images, summary), summary
+        if context is None:
+            return self.trunk(images, summary), summary, None
+        fused = self.fusion(images, context, summary)
+        own = self.summariser(jax.lax.stop_gradient(fused.images))
+        own = own.replace(code=own.code + fused.code, gain=fused.gain)
+        return self.trunk(fused.images, own), summary, (fused.images, own)
 
     def bias(self, images: jax.Array, estimate: jax.Array, summary: Summary) -> tuple[jax.Array, jax.Array]:
         """What to add to `keeping_means`' estimate if the image is biased, and the log odds that it is."""

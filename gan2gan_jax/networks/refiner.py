@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from denoise_jax.nn.convolutions import conv
+from denoise_jax.nn.convolutions import even_conv
 from denoise_jax.nn.layers import arcsinh
 from gan2gan_jax.noise.bands import cosine_basis, hats
 
@@ -20,24 +20,25 @@ def _inputs(noise: jax.Array, headroom: jax.Array) -> jax.Array:
 
 
 def _with_spectrum_of(model: jax.Array, noise: jax.Array) -> jax.Array:
-    """`noise` with `model`'s mean, and its power in each band."""
+    """`noise` with `model`'s mean, and its power in each band of brightness and of the colour differences."""
     (down, rows), (across, columns) = ((cosine_basis(side), hats(side)) for side in noise.shape[1:3])
-    noise += (model - noise).mean(axis=(1, 2), keepdims=True)
-    wanted, spectrum = (down @ jnp.moveaxis(own, -1, 1) @ across.T for own in (model, noise))
+    noise, colours = noise + (model - noise).mean(axis=(1, 2), keepdims=True), cosine_basis(noise.shape[-1])
+    wanted, spectrum = (down @ jnp.moveaxis(own @ colours.T, -1, 1) @ across.T for own in (model, noise))
     gains = jnp.sqrt(jnp.divide(*(rows.T @ jnp.square(own) @ columns + 1e-6 for own in (wanted, spectrum))))
-    return jnp.moveaxis(down.T @ (rows @ gains @ columns.T * spectrum) @ across, 1, -1)
+    return jnp.moveaxis(down.T @ (rows @ gains @ columns.T * spectrum) @ across, 1, -1) @ colours
 
 
 class Refiner(nn.Module):
     """It starts as the identity, on noise that has the fitted spectrum and distribution already.
 
-    It cannot change the spectrum. A critic hardly sees the low frequencies, on which a denoiser depends most.
+    It cannot change the spectrum. A critic hardly sees the low frequencies, on which a denoiser depends most. Nor
+    can it favour one diagonal, which a cosine spectrum would not show.
     """
 
     @nn.compact
     def __call__(self, noise: jax.Array, headroom: jax.Array) -> jax.Array:
-        hidden = nn.silu(conv(WIDTH)(_inputs(noise, headroom)))
-        gain, shift = jnp.split(conv(2 * noise.shape[-1], kernel_init=nn.initializers.zeros)(hidden), 2, axis=-1)
+        hidden = nn.silu(even_conv(WIDTH)(_inputs(noise, headroom)))
+        gain, shift = jnp.split(even_conv(2 * noise.shape[-1], kernel_init=nn.initializers.zeros)(hidden), 2, axis=-1)
         return _with_spectrum_of(noise, (1 + gain) * noise + shift)
 
 

@@ -24,6 +24,7 @@ class Summary(struct.PyTreeNode):
     unit: jax.Array  # The geometric mean over cells of the fine contrast.
     black: jax.Array  # The value that brightness is measured from.
     code: jax.Array
+    gain: jax.Array | None = None  # Of a fused image, at half the resolution: the local unit over the whole one.
 
 
 def cells_of(images: jax.Array) -> jax.Array:

@@ -29,7 +29,17 @@ class FittedNoise(NoiseModel):
     channel: jax.Array  # rows
 
     def draw(self, g1: Variables, keys: jax.Array, level: jax.Array) -> jax.Array:
-        return self.std(level) * jnp.asarray(Refiner().apply(g1, self.copula(keys, level), self.headroom(level)))
+        return self._draw(g1, keys, level, True)
+
+    def draw_for_rounds(self, g1: Variables, keys: jax.Array, level: jax.Array) -> jax.Array:
+        """Half of the images go without g1. A denoiser would come to rely on its quirks, which real noise lacks."""
+        coins, keys = jax.vmap(jax.random.split, out_axes=1)(keys)
+        return self._draw(g1, keys, level, jax.vmap(jax.random.bernoulli)(coins)[:, None, None, None])
+
+    def _draw(self, g1: Variables, keys: jax.Array, level: jax.Array, is_refined: jax.Array | bool) -> jax.Array:
+        fitted = self.copula(keys, level)
+        refined = jnp.asarray(Refiner().apply(g1, fitted, self.headroom(level)))
+        return self.std(level) * jnp.where(is_refined, refined, fitted)
 
     def copula(self, keys: jax.Array, level: jax.Array) -> jax.Array:
         """Noise of unit variance with the fitted spectrum and distribution."""
@@ -57,8 +67,13 @@ class FittedNoise(NoiseModel):
         return jnp.moveaxis(jnp.sqrt(jnp.square(between) + slope * beyond), 1, -1)
 
     def headroom(self, level: jax.Array) -> jax.Array:
-        """How far the signal lies above the lowest value, in standard deviations on a logarithmic scale."""
-        return arcsinh((level - self.lowest[:, None, None]) / self.std(level) / 4) - 1
+        """How far the signal lies above the lowest value, in standard deviations on a logarithmic scale.
+
+        It is one number for each image. Shown the signal's detail, g1 learns to put some of it into the noise, as the
+        teacher did into its residual, and the denoiser then learns to remove it.
+        """
+        each = arcsinh((level - self.lowest[:, None, None]) / self.std(level) / 4) - 1
+        return jnp.broadcast_to(each.mean(axis=(1, 2), keepdims=True), level.shape)
 
     def _ramps(self, level: jax.Array) -> list[jax.Array]:
         """N x colours x height x width for each pair of knots, from 0 to 1. Several times faster than a search."""

@@ -7,24 +7,21 @@ zero, at any frequency. Every variance here is measured that way.
 
 import numpy as np
 from scipy.fft import dctn, idctn
-from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
 from denoise_jax import progress
 from gan2gan_jax.noise.bands import PATCH, from_bands, to_bands
 from gan2gan_jax.noise.fitted import KNOTS, NORMAL_SCORES, FittedNoise
+from gan2gan_jax.noise.spectra import TINY, noise_powers
 from gan2gan_jax.noise.survey import Survey
 from gan2gan_jax.noise.windows import WINDOW, Windows, box, fill_patches, patches_of
 
 HELD_OUT_EVERY = 6  # Of the patches.
 MOST_PIXELS = 100_000  # Of one example, for its distributions.
-# The smoothest patches are taken for pure noise. That is safe only where there are many to choose from.
-SMOOTHEST_SHARE = 0.01
-AMPLE_PATCHES = 20
-FLAT_SHARE = 0.9  # Of their fine detail, the teacher must have removed this much.
-FINE_BANDS = 4  # From this band on, spectra tell instruments apart,
-LIKE_SPECTRA = 0.25  # and those whose logarithms differ by about this much are alike.
-TINY = 1e-20
+SLIGHT_DETAIL = (
+    0.25  # Of the noise's power. A patch with less is hardly worse than a flat one, which may be unusually dark.
+)
+SHARPENINGS = 4  # Going to bands and back blurs a steep spectrum. So many corrections undo that.
 
 
 def fit(windows: Windows, estimate: np.ndarray) -> Survey[FittedNoise]:
@@ -43,27 +40,17 @@ def fit(windows: Windows, estimate: np.ndarray) -> Survey[FittedNoise]:
     removed, kept = (_spectra(own / stds) for own in (patches_of(residual)[usable], detail))
     kept[..., 0, :2] = kept[..., 1, 0] = 0  # Shading.
     roughness = np.square(kept).mean(axis=(1, 2, 3)) / (np.square(removed).mean(axis=(1, 2, 3)) + TINY)
-    weight = ~is_held_out / np.square(roughness + np.quantile(roughness, 0.1) + 1e-9)
+    weight = ~is_held_out / np.square(roughness + np.quantile(roughness, 0.1) + SLIGHT_DETAIL)
     weight /= weight.mean()
-    powers = [to_bands(own.mean(axis=1)) for own in (removed**2, removed * (removed + kept), (removed + kept) ** 2)]
-    # Each example averages its own patches and, in case those are rough, one patch's worth of those with like noise.
-    own_weight = weight * (row == np.arange(row.max() + 1)[:, None])
-    likeness = _likeness(np.tensordot(own_weight, np.maximum(powers[0], powers[1]), 1))
-    borrowed = likeness[:, row] * weight
-    shares = own_weight + borrowed / likeness[:, row].sum(axis=1, keepdims=True)
-    shares = (shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
-
-    # Judged by its surroundings too, a patch is not chosen because its own noise happens to be weak.
-    around = np.full(len(windows.usable_patches), np.median(roughness))
-    around[usable] = roughness
-    around = box(around.reshape(len(windows), WINDOW // PATCH, -1), 3).ravel()[usable]
-    by_smoothness = np.flatnonzero(~is_held_out)[np.argsort(around[~is_held_out])]
-    restored = removed * _restoring_gains(powers, shares, likeness[:, row], by_smoothness)[row, None]
-    mixing, variance = _fit_mixing(np.tensordot(shares, to_bands(restored[:, :, None] * restored[:, None]), 1))
+    powers = noise_powers(removed, removed + kept, usable, row, weight)
+    restored = removed * from_bands(np.sqrt(powers.noise / powers.residual)).astype(np.float32)[row]
+    mixing, variance = _fit_mixing(
+        np.tensordot(powers.shares, to_bands(restored[:, :, None] * restored[:, None]), 1), powers.noise
+    )
     tables["stds"] *= np.sqrt(variance)[..., None]
     channel = windows.channel[np.unique(windows.row, return_index=True)[1]]
     model = FittedNoise(mixing=mixing, channel=channel, **tables)  # type: ignore[arg-type]
-    noise = np.moveaxis(idctn(restored, axes=(2, 3), norm="ortho"), 1, -1) * stds
+    noise = idctn(np.moveaxis(restored, 1, -1), axes=(1, 2, 3), norm="ortho") * stds
     is_judged = is_held_out & (roughness <= np.median(roughness[is_held_out] if is_held_out.any() else 0))
     levels = patches_of(level)[usable]
     drawn = weight / np.bincount(row, weight)[row] ** 0.5  # Or the smoothest instrument would be all that g1 sees.
@@ -71,8 +58,8 @@ def fit(windows: Windows, estimate: np.ndarray) -> Survey[FittedNoise]:
 
 
 def _spectra(patches: np.ndarray) -> np.ndarray:
-    """N x colours x PATCH x PATCH."""
-    return dctn(np.moveaxis(patches, -1, 1), axes=(2, 3), norm="ortho")
+    """N x colours x PATCH x PATCH. RGB becomes brightness and two colour differences, whose noise is unlike."""
+    return dctn(np.moveaxis(patches, -1, 1), axes=(1, 2, 3), norm="ortho")
 
 
 def _fit_distributions(
@@ -121,41 +108,15 @@ def _fit_colour(
     return {**tables, "lowest": values[0], "highest": values[-1], "step": step}
 
 
-def _likeness(spectra: np.ndarray) -> np.ndarray:
-    """Examples x examples, from 0 to 1: whether their noise has the same grain, at whatever strength."""
-    shapes = np.log(spectra[:, FINE_BANDS:, FINE_BANDS:] + TINY).reshape(len(spectra), -1)
-    shapes -= shapes.mean(axis=1, keepdims=True)
-    return np.exp(-cdist(shapes, shapes, "sqeuclidean") / shapes.shape[1] / (2 * LIKE_SPECTRA**2))
+def _fit_mixing(covariance: np.ndarray, powers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A square root of rows x colours x colours x bands x bands that draws `powers`, in the image's own colours.
 
-
-def _restoring_gains(
-    powers: list[np.ndarray], shares: np.ndarray, likeness: np.ndarray, by_smoothness: np.ndarray
-) -> np.ndarray:
-    """For each example, the gains that give the residual's spectra the noise's power.
-
-    `powers` are each patch's r r, r z and z z by band. `shares` and `likeness` are examples x patches.
+    It is scaled to unit variance, and each colour's variance is returned beside it.
     """
-    residual, cross, total = (np.tensordot(shares, own, 1) + TINY for own in powers)
-    cross = np.maximum(cross, residual)
-    # A teacher may take coarse noise for picture. That shows on the smoothest patches of examples with like noise.
-    votes = likeness[:, by_smoothness]
-    votes *= np.cumsum(votes, axis=1) <= SMOOTHEST_SHARE * votes.sum(axis=1, keepdims=True)
-    # Even the smoothest may hold texture. The teacher then keeps some of their fine detail too.
-    fine_cross, fine_total = (own[by_smoothness, FINE_BANDS:, FINE_BANDS:].sum(axis=(1, 2)) for own in powers[1:])
-    votes *= fine_cross > FLAT_SHARE * fine_total
-    supply = votes.sum(axis=1, keepdims=True)
-    floor = np.tensordot(votes / (supply + TINY), powers[2][by_smoothness], 1)
-    trust = np.minimum(1, supply / AMPLE_PATCHES)[..., None]
-    noise = cross * np.maximum(1, np.minimum(floor, total) / cross) ** trust
-    noise[:, :2, :2] = np.maximum(noise[:, :2, :2], noise[:, 1:2, 1:2])  # Shading has hidden these.
-    return from_bands(np.sqrt(noise / residual)).astype(np.float32)
-
-
-def _fit_mixing(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From rows x colours x colours x bands x bands: its square root for unit variance, and each colour's variance."""
-    variance = np.einsum("rccyx->rc", from_bands(covariance)) / PATCH**2 + TINY
-    correlation = covariance / (np.sqrt(variance)[:, :, None] * np.sqrt(variance)[:, None])[..., None, None]
-    values, vectors = np.linalg.eigh(correlation.transpose(0, 3, 4, 1, 2))
+    values, vectors = np.linalg.eigh(covariance.transpose(0, 3, 4, 1, 2))
     root = np.einsum("ryxce,ryxe,ryxde->rcdyx", vectors, np.sqrt(values.clip(0)), vectors)
-    drawn = np.square(from_bands(root)).sum(axis=2).mean(axis=(2, 3))
-    return (root / np.sqrt(drawn + TINY)[..., None, None, None]).astype(np.float32), variance
+    for _ in range(SHARPENINGS):
+        root *= np.sqrt(powers / (to_bands(np.square(from_bands(root)).sum(axis=2)) + TINY))[:, :, None]
+    root = idctn(root, axes=(1,), norm="ortho")
+    variance = np.square(from_bands(root)).sum(axis=2).mean(axis=(2, 3)) + TINY
+    return (root / np.sqrt(variance)[..., None, None, None]).astype(np.float32), variance

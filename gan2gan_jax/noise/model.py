@@ -28,6 +28,9 @@ class NoiseModel(struct.PyTreeNode):
         """Noise of `level`'s shape, with a key and a row for each image."""
         raise NotImplementedError
 
+    def draw_for_rounds(self, g1: Variables, keys: jax.Array, level: jax.Array) -> jax.Array:
+        return self.draw(g1, keys, level)
+
     def recorded(self, noisy: jax.Array) -> jax.Array:
         """As the detector would have stored these values."""
         return noisy

@@ -99,23 +99,33 @@ def expose(
     return develop(noisy), develop(raw)
 
 
-def _reduce_noise(dice: Dice, noise: jax.Array, clean: jax.Array) -> jax.Array:
-    """What a camera's own smoothing and sharpening leave: coarse blotches of colour, and more grain at edges."""
+def _process(dice: Dice, noise: jax.Array, clean: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """What a camera's own smoothing and sharpening leave of the noise, and of the picture.
+
+    Colour is blurred in both, and its noise becomes blotches. Flat parts are smoothed most, so edges keep more grain.
+    """
     side, planes = noise.shape[-1], _mixed(YCBCR, noise)
 
     def blur(low: float, high: float) -> jax.Array:
         width = dice.log_uniform(low, high)
         return gaussian_gains(side, width, width)
 
-    left, slow = dice.log_uniform(0.03, 1), dice.chance(0.6) * dice.uniform(0, 0.7)
-    luma = (left + (1 - left) * blur(0.5, 1.6)) * (1 - slow + slow * blur(1.5, 5))
+    left, slow = dice.log_uniform(0.02, 1), dice.chance(0.6) * dice.uniform(0, 0.7)
+    luma = (left + (1 - left) * blur(0.5, 2)) * (1 - slow + slow * blur(1.5, 5))
     luma *= 1 + dice.uniform(0, 1.5) * (1 - blur(0.7, 2))
     left = dice.log_uniform(0.02, 0.6)
-    chroma = dice.log_uniform(0.2, 1) * (left + (1 - left) * blur(1, 5)) * blur(0.5, 1.5)
+    chroma = dice.log_uniform(0.25, 1.3) * (left + (1 - left) * blur(1, 5)) * blur(0.5, 1.5)
     reduced = filtered(planes, jnp.stack([luma, chroma, chroma][: len(noise)]))
-    edges = sum(jnp.abs(_neighbours(clean.mean(axis=0), 2, axis) - 2 * clean.mean(axis=0)) for axis in (0, 1))
-    spared = dice.chance(0.5) * dice.uniform() * edges / (edges + 3 * planes[0].std() + 1e-6)
-    return _mixed(np.linalg.inv(YCBCR), reduced * (1 + spared))
+
+    # Mirrored, or the blur would bring in the opposite edge.
+    picture, width = jnp.pad(_mixed(YCBCR, clean), [(0, 0), (8, 8), (8, 8)], "reflect"), dice.log_uniform(0.7, 2.5)
+    widths = jnp.stack([dice.uniform(0, 1), width, width][: len(noise)])[:, None, None]
+    picture = filtered(picture, gaussian_gains(side + 16, widths, widths))[:, 8:-8, 8:-8]
+    edges = jnp.add(*(jnp.abs(_neighbours(picture[0], 2, axis) - 2 * picture[0]) for axis in (0, 1)))
+    edges = filtered(edges, blur(0.5, 3)).clip(0)
+    spared = dice.chance(0.7) * edges / (edges + dice.log_uniform(1, 6) * reduced[0].std() + 1e-6)
+    reduced *= 1 + spared * jnp.stack([dice.uniform(0, 2), *[dice.uniform(0, 3)] * 2][: len(noise)])[:, None, None]
+    return _mixed(np.linalg.inv(YCBCR), reduced), _mixed(np.linalg.inv(YCBCR), picture).clip(0, 1)
 
 
 def _jpeg(dice: Dice, picture: jax.Array, step: jax.Array) -> jax.Array:
@@ -144,13 +154,14 @@ def photograph(
     """The noisy 8-bit picture, what the camera would make of a noiseless exposure, and whether their means differ."""
     clean = lit(dice, clean)
     is_processed = dice.chance(0.5 if len(clean) == 3 else 0.8)
-    std = dice.log_uniform(0.015, jnp.where(is_processed, 0.16, 0.3))
+    std = dice.log_uniform(jnp.where(is_processed, 0.008, 0.015), jnp.where(is_processed, 0.11, 0.3))
     std *= jnp.where(dice.chance(0.07), dice.log_uniform(0.02, 0.5), 1)
     noisy, target = expose(dice, clean, normal, std, clipping_share)
     # Cameras reduce noise before the tone curve, which leaves little of its bias.
-    noise = _reduce_noise(dice, noisy - target - (noisy - target).mean(axis=(1, 2), keepdims=True), target)
+    noise, smooth = _process(dice, noisy - target - (noisy - target).mean(axis=(1, 2), keepdims=True), target)
     step = jnp.clip(noise.std() * dice.log_uniform(0.1, 1.2), 0.5 / 255, 8 / 255)
-    processed = jnp.where(dice.chance(0.75), _jpeg(dice, target + noise, step), target + noise)
+    processed = jnp.where(dice.chance(0.75), _jpeg(dice, smooth + noise, step), smooth + noise)
+    target = jnp.where(is_processed, smooth, target)
     # In grey, a tone curve cannot be told from a linear detector's own skew.
     is_biased = ~is_processed & (len(clean) == 3)
     return jnp.rint(255 * jnp.where(is_processed, processed, noisy).clip(0, 1)) / 255, target, is_biased

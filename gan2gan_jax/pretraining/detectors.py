@@ -109,7 +109,7 @@ def _impulsive(dice: Dice, std: jax.Array, first: jax.Array, second: jax.Array) 
     return height * jnp.where(ndtr(-second) > 1 - share, impulses, floor)
 
 
-def _defects(dice: Dice, std: jax.Array, first: jax.Array, second: jax.Array) -> jax.Array:
+def defects(dice: Dice, std: jax.Array, first: jax.Array, second: jax.Array) -> jax.Array:
     """Stripes, and hot pixels too faint to be found one by one."""
     rows, columns = (dice.chance(0.1) * dice.log_uniform(0.1, 1) for _ in range(2))
     stripes = rows * second[:, 3, :, None] + columns * first[:, None, :, 5]
@@ -117,7 +117,7 @@ def _defects(dice: Dice, std: jax.Array, first: jax.Array, second: jax.Array) ->
     return std * (stripes + is_hot * (3 + 6 * jnp.abs(first)))
 
 
-def _spots(dice: Dice, side: int) -> jax.Array:
+def spots(dice: Dice, side: int) -> jax.Array:
     """A few diffraction-limited spots with peaks of about 1. They are what users look for, and the easiest to erase."""
     rows, columns, strengths, ranks = ndtr(dice.field((4, MOST_SPOTS, 1)))
     width = dice.log_uniform(0.9, 2.2)
@@ -126,14 +126,21 @@ def _spots(dice: Dice, side: int) -> jax.Array:
 
 
 def detect(
-    dice: Dice, clean: jax.Array, is_specimen: jax.Array, first: jax.Array, second: jax.Array
+    dice: Dice,
+    clean: jax.Array,
+    is_specimen: jax.Array,
+    has_spots: jax.Array | bool,
+    first: jax.Array,
+    second: jax.Array,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The noisy picture, its target, and whether clipping has biased it. `first` and `second` are normal fields."""
     kind = dice.choice(jnp.where(is_specimen, np.array(SPECIMEN_SHARES), np.array(SCENE_SHARES)))
     # A specimen's contrast is arbitrary, so its noise is set against that. Some pictures get next to none.
     contrast = jnp.maximum(clean.std(), jnp.ptp(clean) / 10) + 0.005
     usual = jnp.where(is_specimen, contrast * dice.log_uniform(0.06, 4), dice.log_uniform(0.02, 0.22))
-    clean += (is_specimen & dice.chance(0.3)) * usual * dice.log_uniform(2, 9) * _spots(dice, clean.shape[-1])
+    clean += (
+        (is_specimen & has_spots & dice.chance(0.3)) * usual * dice.log_uniform(2, 9) * spots(dice, clean.shape[-1])
+    )
     std = usual * jnp.where(dice.chance(0.13), dice.log_uniform(0.003, 0.3), 1)
     if len(clean) > 1:
         std *= jnp.exp(dice.chance(0.5) * jnp.stack([dice.uniform(-0.5, 0.5) for _ in clean]))[:, None, None]
@@ -150,7 +157,7 @@ def detect(
     )
     noise = filtered(noise, jnp.where(kind == IMPULSIVE, 1, _grain(dice, clean.shape[-1], is_specimen)))
     std = jnp.sqrt(jnp.square(noise).mean())
-    noisy = clean + noise + _defects(dice, std, first, second)
+    noisy = clean + noise + defects(dice, std, first, second)
     # Saturation hides the picture too, and is not to be painted over.
     is_clipped = dice.chance(0.22)
     low = jnp.where(is_clipped, clean.min() + dice.uniform(-1.2, 0.4) * std, -jnp.inf)

@@ -34,3 +34,16 @@ class Dice:
     def field(self, shape: tuple[int, ...]) -> jax.Array:
         """Standard normal draws."""
         return jax.random.normal(jax.random.fold_in(self._field_key, next(self._unused)), shape)
+
+
+class PlaneDice(Dice):
+    """For one plane of a stack. All get the same settings, and fields with `fixed_share` of their power in common."""
+
+    def __init__(self, key: jax.Array, plane: jax.Array, fixed_share: jax.Array) -> None:
+        super().__init__(key)
+        self._plane, self._fixed_share = plane, fixed_share
+
+    def field(self, shape: tuple[int, ...]) -> jax.Array:
+        key = jax.random.fold_in(self._field_key, next(self._unused))
+        fixed, own = (jax.random.normal(own, shape) for own in (key, jax.random.fold_in(key, self._plane)))
+        return jnp.sqrt(self._fixed_share) * fixed + jnp.sqrt(1 - self._fixed_share) * own

@@ -21,22 +21,23 @@ def defaults() -> ConfigDict:
     config.crop = 80
     config.denoising = {"grey_steps": 42_000, "rgb_steps": 22_000, "learning_rate": 1.6e-3, "weight_decay": 0.02}
     config.debiasing = {"steps": 3000, "learning_rate": 5e-3}
+    config.fusing = {"steps": 3000, "batch_size": 4, "learning_rate": 8e-3}
     return config
 
 
 def validate(config: ConfigDict) -> None:
-    require_positive(config, "widths", "batch_size", "crop")
+    require_positive(config, "widths", "batch_size", "crop", "fusing.batch_size", "fusing.steps")
     if not config.kinds or not set(config.kinds) <= set(COLOURS) or len(set(config.kinds)) < len(config.kinds):
         raise UserError(f"kinds is {config.kinds}; it takes grey, rgb or both.")
     if config.crop % 16 or config.crop > 160 or len(config.widths) != 3:
         raise UserError("crop must be a multiple of 16 up to 160, and widths takes three, such as 32,64,96.")
-    if unread := [key for key in ("data.noisy", "data.unpaired", "init_from", "denoiser") if config[key]]:
+    if unread := [key for key in ("data.noisy", "data.unpaired", "denoiser") if config[key]]:
         raise UserError(f"Pretraining has no use for {unread[0]}. It takes clean photographs, as data.clean.")
 
 
 METHOD = Method(
     defaults=defaults,
     validate=validate,
-    plan=lambda config, *_: import_module("gan2gan_jax.pretraining.recipe").plan(config),
+    plan=lambda config, _, initial: import_module("gan2gan_jax.pretraining.recipe").plan(config, initial),
     shipped={"pretrained": tuple(SHIPPED.values())},
 )

@@ -1,4 +1,4 @@
-"""Pretraining as stages. For grey and for RGB, the prior learns to denoise, and then to undo a bias."""
+"""Pretraining as stages. For grey and for RGB, the prior learns to denoise, to undo a bias, and to use a stack."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -19,9 +19,10 @@ from denoise_jax.errors import UserError
 from denoise_jax.feed import examples
 from denoise_jax.feed.sampler import host_share
 from denoise_jax.images.scaling import OwnScaling
-from denoise_jax.methods.export import Export
+from denoise_jax.methods.export import Export, StoredModel
 from denoise_jax.methods.plan import Plan
 from denoise_jax.methods.stage import Results, Stage
+from denoise_jax.nn.layers import local_mean
 from denoise_jax.nn.networks import init_network
 from denoise_jax.nn.optimizers import muon
 from denoise_jax.nn.parallel import compute_dtype
@@ -33,12 +34,16 @@ from gan2gan_jax.pretraining.fields import SIDE
 from gan2gan_jax.pretraining.method import COLOURS
 from gan2gan_jax.pretraining.pictures import Pictures
 from gan2gan_jax.pretraining.simulation import Pair, Simulator, any_noise, often_biasing_noise, simulate
+from gan2gan_jax.pretraining.stacks import noisy_stack
 
 # In squared units. Without it, flat and noiseless examples, whose error can fall without end, would take over.
 ERROR_FLOOR = 0.01
+FUSED_ERROR_FLOOR = 0.005
 DIAGNOSIS_WEIGHT = 0.05
 FALSE_BIAS_WEIGHT = 4.0  # Moving means that were right is worse than leaving ones that were not.
 GRADIENT_LIMIT = 5.0
+STACK_SIDE = 64
+FUSION = "fusion"
 
 
 class CleanBatch(struct.PyTreeNode):
@@ -50,14 +55,14 @@ def _in_units(values: jax.Array, summary: Summary) -> jax.Array:
     return values / jnp.maximum(summary.unit, 1e-4)
 
 
-def _log_error(estimate: jax.Array, pair: Pair, summary: Summary) -> jax.Array:
+def _log_error(estimate: jax.Array, pair: Pair, summary: Summary, floor: float = ERROR_FLOOR) -> jax.Array:
     """Like PSNR, it counts a quiet example as much as a noisy one."""
-    return jnp.log(jnp.square(_in_units(estimate - pair.target, summary)).mean(axis=(1, 2, 3)) + ERROR_FLOOR).mean()
+    return jnp.log(jnp.square(_in_units(estimate - pair.target, summary)).mean(axis=(1, 2, 3)) + floor).mean()
 
 
 def denoising_loss(prior: Prior, pair: Pair) -> tuple[jax.Array, Metrics]:
     """Having to name the noise's spectrum as well gives the summary something to learn from the first step on."""
-    estimate, summary = prior.keeping_means(pair.noisy, pair.jitter)
+    estimate, summary, _ = prior.keeping_means(pair.noisy, pair.jitter)
     estimate += pair.is_biased[:, None, None, None] * prior.bias(pair.noisy, estimate, summary)[0]
     log_odds, log_powers = prior.diagnose(summary)
     powers = band_powers(cells_of(_in_units(pair.noisy - pair.target, summary))).mean(axis=1)
@@ -71,7 +76,7 @@ def denoising_loss(prior: Prior, pair: Pair) -> tuple[jax.Array, Metrics]:
 
 def debiasing_loss(prior: Prior, pair: Pair) -> tuple[jax.Array, Metrics]:
     """Only the bias estimator and the clipping judge learn. Among all kinds of noise, strong biases are too rare."""
-    estimate, summary = jax.lax.stop_gradient(prior.keeping_means(pair.noisy, pair.jitter))
+    estimate, summary, _ = jax.lax.stop_gradient(prior.keeping_means(pair.noisy, pair.jitter))
     shift, log_odds = prior.bias(pair.noisy, estimate, summary)
     weights = jnp.where(pair.is_biased, 1, FALSE_BIAS_WEIGHT)
     terms = {
@@ -81,6 +86,18 @@ def debiasing_loss(prior: Prior, pair: Pair) -> tuple[jax.Array, Metrics]:
     return terms["log_error"] + terms["bias_diagnosis"], terms
 
 
+def fusing_loss(prior: Prior, pair: Pair) -> tuple[jax.Array, Metrics]:
+    """A bias in the local means is not the fusion's to undo."""
+    estimate, summary, _ = prior.keeping_means(pair.noisy, pair.jitter, pair.context)
+    error = _log_error(
+        estimate - pair.is_biased[:, None, None, None] * local_mean(estimate - pair.target),
+        pair,
+        summary,
+        FUSED_ERROR_FLOOR,
+    )
+    return error, {"log_error": error}
+
+
 @dataclass(frozen=True)
 class Lesson:
     name: str
@@ -88,21 +105,33 @@ class Lesson:
     simulator: Simulator
     loss: Callable[[Prior, Pair], tuple[jax.Array, Metrics]]
     optimizer: optax.GradientTransformation
-    follows: str = ""  # The stage whose weights it starts from.
+    batch_size: int
+    side: int  # Of the clean crops.
+    part: str = ""  # The one module that learns, which is new. The others are held still.
 
 
-def _stage(lesson: Lesson, prior: Prior, pictures: Pictures, config: ConfigDict) -> Stage[TrainState, CleanBatch]:
+def _stage(
+    lesson: Lesson, prior: Prior, earlier: Callable[[Results], Export | None], pictures: Pictures, config: ConfigDict
+) -> Stage[TrainState, CleanBatch]:
+    held: Params = {}
+
     def init(key: jax.Array, results: Results) -> TrainState:
-        earlier = results[lesson.follows].variables if lesson.follows else None
-        return TrainState.create(earlier or init_network(prior, key, config.crop, prior.colours), lesson.optimizer)
+        start = earlier(results)
+        params = dict(start.variables["params"]) if start else {}
+        if not params or (lesson.part and lesson.part not in params):
+            params = {**init_network(prior, key, 32, prior.colours)["params"], **params}
+        # What was fitted to the trunk must be learned anew once the trunk has changed.
+        params = {name: own for name, own in params.items() if name != FUSION or prior.takes_context}
+        held.update({name: own for name, own in params.items() if lesson.part not in ("", name)})
+        return TrainState.create({"params": {name: params[name] for name in params.keys() - held}}, lesson.optimizer)
 
     def batches(start: int) -> Iterator[CleanBatch]:
         for step in itertools.count(start):
-            crops = [pictures.crop(step * config.batch_size + at, config.crop) for at in host_share(config.batch_size)]
+            crops = [pictures.crop(step * lesson.batch_size + at, lesson.side) for at in host_share(lesson.batch_size)]
             yield CleanBatch(*jax.tree.map(lambda *rows: np.stack(rows), *crops))
 
     def loss(params: Params, batch_stats: BatchStats, pair: Pair) -> tuple[jax.Array, tuple[BatchStats, Metrics]]:
-        value, terms = prior.apply({"params": params}, pair, method=lesson.loss)
+        value, terms = prior.apply({"params": {**held, **params}}, pair, method=lesson.loss)
         return value, (batch_stats, dict(terms))
 
     def step(state: TrainState, batch: CleanBatch, keys: jax.Array) -> tuple[TrainState, Metrics]:
@@ -112,26 +141,33 @@ def _stage(lesson: Lesson, prior: Prior, pictures: Pictures, config: ConfigDict)
     return Stage(
         name=lesson.name,
         steps=lesson.steps,
-        batch_size=config.batch_size,
-        batch_size_key="batch_size",
+        batch_size=lesson.batch_size,
+        batch_size_key="fusing.batch_size" if lesson.part else "batch_size",
         scaling=OwnScaling(prior.colours),
         init=init,
         batches=batches,
         step=step,
-        export=lambda state: Export.of(prior, {"params": state.params}),
+        export=lambda state: Export.of(prior, {"params": {**held, **state.params}}),
     )
 
 
 def _lessons(kind: str, config: ConfigDict) -> list[Lesson]:
-    first, second = config.denoising, config.debiasing
-    steps, more_steps = scaled_steps(config, first[f"{kind}_steps"]), scaled_steps(config, second.steps)
-    optimizer = muon(first.learning_rate, steps, first.weight_decay)
-    optimizer = optax.chain(optax.clip_by_global_norm(GRADIENT_LIMIT), optimizer)
-    adam = optax.adam(optax.linear_schedule(second.learning_rate, 0, more_steps))
-    return [
-        Lesson(f"{kind}_denoising", steps, any_noise, denoising_loss, optimizer),
-        Lesson(kind, more_steps, often_biasing_noise, debiasing_loss, adam, follows=f"{kind}_denoising"),
+    """Those that have steps."""
+    first, second, third = config.denoising, config.debiasing, config.fusing
+    steps = [scaled_steps(config, own) for own in (first[f"{kind}_steps"], second.steps, third.steps)]
+    clipping = optax.clip_by_global_norm(GRADIENT_LIMIT)
+    optimizers = (
+        optax.chain(clipping, muon(first.learning_rate, steps[0], first.weight_decay)),
+        optax.adam(optax.linear_schedule(second.learning_rate, 0, steps[1])),
+        optax.chain(optax.clip_by_global_norm(1.0), muon(third.learning_rate, steps[2])),
+    )
+    planes, stacks = (config.batch_size, config.crop), (third.batch_size, 2 * STACK_SIDE, FUSION)
+    lessons = [
+        Lesson(f"{kind}_denoising", steps[0], any_noise, denoising_loss, optimizers[0], *planes),
+        Lesson(f"{kind}_debiasing", steps[1], often_biasing_noise, debiasing_loss, optimizers[1], *planes),
+        Lesson(kind, steps[2], noisy_stack, fusing_loss, optimizers[2], *stacks),
     ]
+    return [lesson for lesson in lessons if lesson.steps]
 
 
 def _read_photographs(listed: Sequence[examples.Example]) -> list[np.ndarray]:
@@ -144,12 +180,17 @@ def _read_photographs(listed: Sequence[examples.Example]) -> list[np.ndarray]:
     return photographs
 
 
-def plan(config: ConfigDict) -> Plan:
+def plan(config: ConfigDict, initial: StoredModel | None) -> Plan:
+    if initial and [COLOURS[kind] for kind in config.kinds] != [initial.scaling.colours]:
+        raise UserError(f"The model in {config.init_from} is for {initial.scaling} images. Set kinds to that one kind.")
     listed = examples.clean_examples(config.data.clean) if config.data.clean else []
     pictures = partial(Pictures, _read_photographs(listed), seed=config.seed)
-    stages = []
+    start, stages = initial.export if initial else None, []
+    widths = start.arguments["widths"] if start else tuple(config.widths)
     for kind in config.kinds:
-        prior = Prior(tuple(config.widths), COLOURS[kind], compute_dtype(config.precision))
-        own = pictures(prior.colours)
-        stages += [_stage(lesson, prior, own, config) for lesson in _lessons(kind, config)]
+        own, follows = pictures(COLOURS[kind]), ""
+        for lesson in _lessons(kind, config):
+            prior = Prior(widths, COLOURS[kind], compute_dtype(config.precision), takes_context=bool(lesson.part))
+            stages.append(_stage(lesson, prior, lambda done, name=follows: done.get(name, start), own, config))  # type: ignore[misc]
+            follows = lesson.name
     return Plan(stages, findings={"photographs": len(listed)}, fingerprint=examples.fingerprint(listed))

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from denoise_jax.nn.context import Context
 from gan2gan_jax.pretraining.cameras import expose, lit, photograph
 from gan2gan_jax.pretraining.detectors import detect
 from gan2gan_jax.pretraining.dice import Dice
@@ -18,6 +19,7 @@ class Pair(struct.PyTreeNode):
     target: jax.Array
     is_biased: jax.Array  # Whether the noisy picture's local means are not to be trusted.
     jitter: jax.Array  # A crop's unit differs from its whole image's by some such factor.
+    context: Context | None = None
 
 
 Simulator = Callable[[jax.Array, jax.Array, jax.Array], Pair]  # From one key, crop and whether it is a specimen.
@@ -29,13 +31,23 @@ def simulate(simulator: Simulator, keys: jax.Array, clean: jax.Array, is_specime
     return jax.lax.map(lambda example: simulator(*example), (keys, clean, is_specimen), batch_size=together)
 
 
-def any_noise(key: jax.Array, clean: jax.Array, is_specimen: jax.Array, clipping_share: float = 0.75) -> Pair:
+def any_noise(key: jax.Array, clean: jax.Array, is_specimen: jax.Array) -> Pair:
+    return noise_from(Dice(key), clean, is_specimen)
+
+
+def noise_from(
+    dice: Dice,
+    clean: jax.Array,
+    is_specimen: jax.Array,
+    clipping_share: float = 0.75,
+    has_spots: jax.Array | bool = True,
+) -> Pair:
     """`clipping_share` of the cameras' sensors cut their noise off at black."""
-    dice, planes = Dice(key), jnp.moveaxis(clean, -1, 0)
+    planes = jnp.moveaxis(clean, -1, 0)
     noisy, target, is_biased = jax.lax.cond(
         ~is_specimen & dice.chance(CAMERA_SHARES[len(planes)]),
         lambda: photograph(dice, planes, dice.field(planes.shape), clipping_share),
-        lambda: detect(dice, planes, is_specimen, dice.field(planes.shape), dice.field(planes.shape)),
+        lambda: detect(dice, planes, is_specimen, has_spots, dice.field(planes.shape), dice.field(planes.shape)),
     )
     pair = jnp.stack([noisy, target])
     noisy, target = jnp.moveaxis(jnp.where(dice.chance(0.35), pair.swapaxes(2, 3), pair), 1, -1)
@@ -48,7 +60,7 @@ def often_biasing_noise(key: jax.Array, clean: jax.Array, is_specimen: jax.Array
     return jax.lax.cond(
         ~is_specimen & jax.random.bernoulli(coin_key),
         lambda: _biasing_noise(key, clean),
-        lambda: any_noise(key, clean, is_specimen, clipping_share=0.0),
+        lambda: noise_from(Dice(key), clean, is_specimen, clipping_share=0.0),
     )
 
 

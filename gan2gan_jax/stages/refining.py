@@ -99,7 +99,7 @@ def stage(
 
     def export(state: RefiningState) -> Export:
         extras = survey.model.as_extras({"params": state.g1.params})
-        return replace(g2, extras=extras, settings={"networks": survey.model.name})
+        return replace(g2, extras=extras, settings={**g2.settings, "networks": survey.model.name})
 
     return Stage(
         name=WGAN,

@@ -72,13 +72,14 @@ class Round:
         own: StandIns = self.teach(state, batch, turn_keys) if self.teacher else batch
 
         def noisy(keys: jax.Array) -> jax.Array:
-            return own.noise.recorded(own.clean + own.noise.draw(state.g1, keys, box_mean(own.estimate, 1)))
+            alone = own.noise.recorded(own.clean + own.noise.draw_for_rounds(state.g1, keys, box_mean(own.estimate, 1)))
+            return alone if own.left is None else own.clean + own.left * (alone - own.clean)
 
         return own, noisy(input_keys), noisy(target_keys) if self.config.rounds.target == "noisy" else own.clean
 
     def loss(self, params: Params, batch_stats: BatchStats, pair: Any) -> tuple[jax.Array, tuple[BatchStats, Metrics]]:
         stand_ins, noisy, target = pair
-        result, batch_stats = apply_training(self.denoiser, params, batch_stats, noisy, stand_ins.context)
+        result, batch_stats = apply_training(self.denoiser, params, batch_stats, noisy, stand_ins.given)
         errors = per_image(LOSSES[self.config.rounds.loss](result, target))
         return (stand_ins.weight * errors).mean(), (batch_stats, {})
 

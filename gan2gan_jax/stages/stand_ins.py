@@ -17,7 +17,7 @@ from denoise_jax.methods.export import Export
 from gan2gan_jax.networks.summary import Summary
 from gan2gan_jax.noise.fitted import FittedNoise
 from gan2gan_jax.noise.model import NoiseModel
-from gan2gan_jax.noise.windows import Windows, box, denoise
+from gan2gan_jax.noise.windows import Seen, Windows, box, denoise
 
 HALF_BUSY = 0.05  # Detail with this fraction of the noise's variance counts as half way from flat to busy.
 
@@ -26,8 +26,9 @@ class StandIns(struct.PyTreeNode):
     clean: jax.Array
     estimate: jax.Array  # Without the residual, whose ups and downs would show in noise that followed them.
     noise: NoiseModel  # With a row for each.
-    context: Summary | jax.Array  # The denoiser's second input: the real image's summary, or its channel.
+    given: Summary | jax.Array  # The denoiser's second input: the real image's summary, or its channel.
     weight: jax.Array  # Of each one's error.
+    left: jax.Array | None = None  # The share of its noise that is left once it is fused with its neighbours.
 
 
 def with_texture(noisy: np.ndarray, estimate: np.ndarray, share: float) -> np.ndarray:
@@ -41,29 +42,38 @@ def with_texture(noisy: np.ndarray, estimate: np.ndarray, share: float) -> np.nd
 
 def batches(
     windows: Windows,
-    first_estimate: np.ndarray,
+    first: Seen,
     noise: FittedNoise,
-    summaries: Summary | None,
     config: ConfigDict,
     number: int,
     teacher: Export,
     start: int,
 ) -> Iterator[StandIns]:
-    """Round `number`'s, from step `start` on."""
-    settings = config.rounds
-    estimate = first_estimate if number == 1 else denoise(teacher, windows.noisy, windows.channel)[0]
-    textured = with_texture(windows.noisy, estimate, settings.kept_residual[:number][-1])
-    whole = np.stack([textured, estimate], axis=-2).reshape(*estimate.shape[:3], -1)
+    """Round `number`'s, from step `start` on. `first` is the first teacher's, with summaries only for the prior."""
+    settings, colours = config.rounds, windows.noisy.shape[-1]
+    estimate = first.estimate if number == 1 else denoise(teacher, windows)
+    noisy, summaries = first.fused or (windows.noisy, first.summary)
+    maps = [with_texture(noisy, estimate, settings.kept_residual[:number][-1]), estimate]
+    if first.fused:
+        fused, alone = (
+            box(np.square(own - estimate).mean(-1, keepdims=True), 15).clip(1e-20) for own in (noisy, windows.noisy)
+        )
+        maps += [np.sqrt(fused / alone).clip(0, 1), np.asarray(first.fused[1].gain).repeat(2, axis=1).repeat(2, axis=2)]
+        summaries = first.fused[1].replace(gain=None)
+    whole = np.concatenate(maps, axis=-1)
     # PSNR counts relative error, so a noisy image must not drown out a quiet one. Nor must one with next to no noise
     # drown out the rest: its pairs still hold its rounding, and its example's noise.
-    removed = np.square(windows.noisy - estimate).mean(axis=(1, 2, 3), where=windows.usable[..., None])
+    removed = np.square(noisy - estimate).mean(axis=(1, 2, 3), where=windows.usable[..., None])
     least = np.square(noise.step).mean(axis=1) / 4 + np.square(noise.stds).mean(axis=(1, 2)) / 10
     weights = 1 / np.maximum(removed, least[windows.row] + 1e-12)
     sampler = Sampler(windows.usable.sum(axis=(1, 2)), settings.crop, config.seed, f"round_{number}", transpose=True)
     for step in itertools.count(start):
         drawn = [sampler.draw(step * settings.batch_size + at) for at in host_share(settings.batch_size)]
-        crops = [crop.cut(whole[at]) for at, crop, _ in drawn]
+        crops = np.stack([crop.cut(whole[at]) for at, crop, _ in drawn])
+        clean, smooth, left, gain = jax.tree.map(
+            np.asarray, np.split(crops, [colours, 2 * colours, 2 * colours + 1], -1)
+        )
         chosen = np.array([at for at, _, _ in drawn])
-        context = jax.tree.map(lambda rows, at=chosen: rows[at], summaries or windows.channel)
-        clean, smooth = jax.tree.map(np.asarray, np.split(np.stack(crops), 2, axis=-1))
-        yield StandIns(clean, smooth, noise.take(windows.row[chosen]), context, weights[chosen])
+        given = jax.tree.map(lambda rows, at=chosen: rows[at], summaries or windows.channel)
+        given, left = (given.replace(gain=gain[:, ::2, ::2]), left) if first.fused else (given, None)
+        yield StandIns(clean, smooth, noise.take(windows.row[chosen]), given, weights[chosen], left)

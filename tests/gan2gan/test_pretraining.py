@@ -59,18 +59,20 @@ def test_the_preset_makes_a_model_that_the_default_can_start_from(blind_config, 
     config.update(kinds=("grey",), widths=(8, 8, 8), batch_size=2, crop=32)
     config.denoising.update(grey_steps=60, learning_rate=1e-2)
     config.debiasing.steps = 8
+    config.fusing.update(steps=2, batch_size=1)
     config.data.clean = str(save_all(tmp_path / "photographs", {"a.png": scene(0, (200, 200), 3)}))
     run, noisy = dj.train(config, tmp_path / "run"), noisy_scene(0)
-    assert run.stages == ["grey_denoising", "grey"]
-    first, second = (dj.load(run, stage).variables["params"] for stage in run.stages)
-    is_same = {name: jax.tree.all(jax.tree.map(np.array_equal, first[name], second[name])) for name in first}
-    assert is_same == {
-        "summariser": True,
-        "trunk": True,
-        "diagnosis": True,
-        "bias_estimator": False,
-        "clipping_judge": False,
-    }
+    assert run.stages == ["grey_denoising", "grey_debiasing", "grey"]
+    first, second, third = (dj.load(run, stage).variables["params"] for stage in run.stages)
+
+    def changed(old, new):
+        return {
+            name
+            for name in new
+            if name not in old or not jax.tree.all(jax.tree.map(np.array_equal, old[name], new[name]))
+        }
+
+    assert changed(first, second) == {"bias_estimator", "clipping_judge"} and changed(second, third) == {"fusion"}
     assert np.std(dj.load(run)(noisy) - 1.0 * scene(0)) < 0.9 * np.std(noisy - 1.0 * scene(0))
 
     config = blind_config()

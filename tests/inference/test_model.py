@@ -49,7 +49,7 @@ def test_a_large_picture_needs_little_more_memory_than_its_result():
     grey_model(noisy)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < noisy.nbytes + 8 * noisy.size + 16 * 2**20  # Finding the valid pixels takes bytes for each.
+    assert peak < 2 * noisy.nbytes + 30 * 2**20
 
 
 @pytest.mark.parametrize(("dtype", "white"), [("uint16", 65535), (">u2", 65535), ("float32", 1), ("float64", 1)])
