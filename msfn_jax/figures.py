@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from denoise_jax.feed.dataset import Dataset
+from denoise_jax.images.pixels import centre
 from denoise_jax.methods.plan import Section
 from denoise_jax.methods.stage import Results
 from denoise_jax.nn.types import Params
-from denoise_jax.report.drawing import centre, display_range, new_figure, show
+from denoise_jax.report.drawing import display_range, new_figure, show
 from msfn_jax import supervised
 from msfn_jax.networks import MSFN
 

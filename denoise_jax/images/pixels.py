@@ -31,3 +31,9 @@ def blocks(values: np.ndarray, side: int, stride: int) -> np.ndarray:
     """A view of the square blocks on a grid, as rows x columns x side x side x colours."""
     windows = np.lib.stride_tricks.sliding_window_view(values, (side, side), axis=(0, 1))
     return np.moveaxis(windows[::stride, ::stride], 2, -1)
+
+
+def centre(pixels: np.ndarray, size: int = 256) -> np.ndarray:
+    """The middle of a plane. At the default size, a figure shows its single pixels."""
+    y, x = (max(0, (side - size) // 2) for side in pixels.shape[:2])
+    return pixels[y : y + size, x : x + size]

@@ -14,7 +14,7 @@ from denoise_jax import progress
 from denoise_jax.errors import first_few
 from denoise_jax.images.hot_pixels import without_hot_pixels
 from denoise_jax.images.image import Image, Plane, Position
-from denoise_jax.images.pixels import to_unit
+from denoise_jax.images.pixels import centre, to_unit
 from denoise_jax.images.validity import valid_pixels
 
 AXIS_NAMES = {"Z": "z", "T": "t", "Q": "the pages", "I": "the pages"}  # No other axis has neighbours.
@@ -139,9 +139,7 @@ def _matches(image: Image, axis: int) -> list[float]:
 def _middle(image: Image, position: Position, samples: slice) -> tuple[np.ndarray, np.ndarray]:
     """Of a plane, in grey and without hot pixels; and which of its pixels are valid."""
     progress.check()
-    pixels = image.read(position)
-    y, x = (max(0, (side - COMPARED_SIDE) // 2) for side in pixels.shape[:2])
-    pixels = pixels[y : y + COMPARED_SIDE, x : x + COMPARED_SIDE, samples]
+    pixels = centre(image.read(position), COMPARED_SIDE)[..., samples]
     valid = valid_pixels(pixels)
     return np.where(valid[..., None], to_unit(without_hot_pixels(pixels, valid)[0]), 0).mean(
         axis=-1, dtype=float

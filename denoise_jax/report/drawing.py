@@ -31,12 +31,6 @@ def display_range(plane: np.ndarray) -> tuple[float, float]:
     return float(black), float(white)
 
 
-def centre(pixels: np.ndarray, size: int = 256) -> np.ndarray:
-    """The middle of a plane, small enough that single pixels can be seen."""
-    y, x = (max(0, (side - size) // 2) for side in pixels.shape[:2])
-    return pixels[y : y + size, x : x + size]
-
-
 def mosaic(patches: np.ndarray) -> np.ndarray:
     """N x side x side x colours as a square grid, with white gaps."""
     across = math.ceil(math.sqrt(len(patches)))

@@ -3,11 +3,11 @@
 import numpy as np
 
 from denoise_jax.feed.dataset import Dataset, LoadedExample
-from denoise_jax.images.pixels import full_scale
+from denoise_jax.images.pixels import centre, full_scale
 from denoise_jax.inference.planes import PlaneInput, denoise_plane
 from denoise_jax.methods.export import Export
 from denoise_jax.nn.networks import takes_context
-from denoise_jax.report.drawing import centre, display_range, shades
+from denoise_jax.report.drawing import display_range, shades
 
 
 def before_and_after(export: Export, data: Dataset, loaded: LoadedExample) -> tuple[np.ndarray, np.ndarray]:
@@ -16,15 +16,11 @@ def before_and_after(export: Export, data: Dataset, loaded: LoadedExample) -> tu
     def noisy(own: LoadedExample) -> tuple[np.ndarray, np.ndarray]:
         return centre(data.noisy_pixels(own.index, own.pixels)), centre(own.valid)
 
-    def as_input(own: LoadedExample) -> PlaneInput:
-        return PlaneInput.for_network(export.network, *noisy(own))
-
     beside = data.neighbours(loaded) if takes_context(export.network) else []
-    neighbours = [(as_input(own) if own else None, step) for own, step in beside]
-    (pixels, valid), result = (
-        noisy(loaded),
-        denoise_plane(export, loaded.conversion, as_input(loaded), neighbours, np.dtype(float)),
-    )
+    neighbours = [(PlaneInput.for_network(export.network, *noisy(own)) if own else None, step) for own, step in beside]
+    pixels, valid = noisy(loaded)
+    plane = PlaneInput.for_network(export.network, pixels, valid)
+    result = denoise_plane(export, loaded.conversion, plane, neighbours, np.dtype(float))
     before, after = (loaded.conversion.to_model(own / full_scale(pixels.dtype), valid) for own in (pixels, result))
     return before, after
 

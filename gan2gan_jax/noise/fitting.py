@@ -18,9 +18,8 @@ from gan2gan_jax.noise.windows import WINDOW, Windows, box, fill_patches, patche
 
 HELD_OUT_EVERY = 6  # Of the patches.
 MOST_PIXELS = 100_000  # Of one example, for its distributions.
-SLIGHT_DETAIL = (
-    0.25  # Of the noise's power. A patch with less is hardly worse than a flat one, which may be unusually dark.
-)
+# Of the noise's power. A patch with less is hardly worse than a flat one, which may be unusually dark.
+SLIGHT_DETAIL = 0.25
 SHARPENINGS = 4  # Going to bands and back blurs a steep spectrum. So many corrections undo that.
 
 
