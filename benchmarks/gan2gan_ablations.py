@@ -1,7 +1,10 @@
 """The default preset with one thing changed at a time. A repeated command resumes."""
 
 import argparse
+import sys
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import sets
 from measuring import provenance, table
@@ -17,6 +20,13 @@ VARIANTS: dict[str, dict[str, str]] = {
     "noisy_targets": {"rounds.target": "noisy"},
     "adam": {"rounds.optimizer": "adam"},
 }
+# Rules of the noise fit, each switched off through the constant that sets its strength.
+RULES = {
+    "no_floor": ("gan2gan_jax.noise.spectra.SMOOTHEST_SHARE", 0.0),
+    "no_borrowing": ("gan2gan_jax.noise.spectra.BORROWED_PATCHES", 0),
+    "no_smoothness_weights": ("gan2gan_jax.noise.fitting.SLIGHT_DETAIL", 1e6),
+    "no_sharpening": ("gan2gan_jax.noise.fitting.SHARPENINGS", 0),
+}
 
 
 def main() -> None:
@@ -26,7 +36,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", help="default: all")
     parser.add_argument("--config", default="gan2gan")
     parser.add_argument("--effort", type=float, default=1.0)
-    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
+    parser.add_argument("--variants", nargs="+", choices=[*VARIANTS, *RULES], default=[*VARIANTS, *RULES])
     options = parser.parse_args()
     rows = []
     for name in options.sets or sets.names(options.data):
@@ -35,12 +45,14 @@ def main() -> None:
         for variant in options.variants:
             config = dj.get_config(options.config)
             config.effort, config.data.noisy = options.effort, str(own.train)
-            for key, text in VARIANTS[variant].items():
+            for key, text in VARIANTS.get(variant, {}).items():
                 override(config, key, text)
-            run = dj.train(config, options.out / f"{name}_{variant}_{options.effort:g}")
+            with patch(*RULES[variant]) if variant in RULES else nullcontext():
+                run = dj.train(config, options.out / f"{name}_{variant}_{options.effort:g}")
             # The last round, whatever the verdict, so that a fallback does not hide a variant's harm.
             psnr = sets.mean_psnr(dj.load(run, run.stages[-1])(noisy), clean)
             rows.append({"set": name, "variant": variant, "PSNR": psnr, "verdict": run.assessment()["verdict"]})
+            print(rows[-1], file=sys.stderr, flush=True)
     print(table(rows), table([{**provenance(), "effort": options.effort}]), sep="\n\n")
 
 

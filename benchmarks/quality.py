@@ -28,9 +28,10 @@ Outcome = tuple[list[np.ndarray], float]  # The results, and the seconds they to
 
 def command(own: sets.Set, flags: tuple[str, ...], pairs: Pairs) -> Outcome:
     """With an empty compilation cache, from its start until the last file is written."""
-    with tempfile.TemporaryDirectory() as results:
+    with tempfile.TemporaryDirectory() as scratch:
+        results = Path(scratch, "results")  # Its report is written beside it.
         usage = timed(*DENOISE_JAX, "denoise", own.noisy, results, *flags)
-        written = sets.read_folder(Path(results))
+        written = sets.read_folder(results)
     return [written[stem] for stem in pairs], usage.seconds
 
 

@@ -7,15 +7,17 @@ from ml_collections import ConfigDict
 
 from gan2gan_jax.config import defaults
 
+WGAN_STEPS = 4680  # 30 epochs of the 10,000 patches that the authors advise, in batches of 64.
 ROUND_STEPS = 4800  # 30 epochs of about 20,500 patches, in batches of 128.
 
 
 def get_config() -> ConfigDict:
     config = defaults()
     config.networks = "paper"
+    config.precision = "float32"
     config.data.feeder = "tfdata"
     config.wgan.update(
-        epochs=30,
+        steps=WGAN_STEPS,
         batch_size=64,
         critic_updates=5,
         critic_widths=(128, 256, 512),

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from denoise_jax.api import denoise, evaluate, train
     from denoise_jax.cli.bars import ProgressBars
-    from denoise_jax.config import get_config
     from denoise_jax.errors import UserError
     from denoise_jax.images.files import read_image, write_image
     from denoise_jax.pipeline import load
     from denoise_jax.progress import Cancelled, CancelToken, Observer
     from denoise_jax.registry import register
+    from denoise_jax.saved_config import get_config
     from denoise_jax.store.runs import Run
 
 __all__ = [
@@ -38,7 +38,7 @@ _MODULES = {
     "ProgressBars": "cli.bars",
     "Run": "store.runs",
     "UserError": "errors",
-    "get_config": "config",
+    "get_config": "saved_config",
     "load": "pipeline",
     "read_image": "images.files",
     "register": "registry",

@@ -12,8 +12,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from denoise_jax import pipeline
-from denoise_jax.config import get_config
+from denoise_jax import pipeline, remote
 from denoise_jax.feed import sources
 from denoise_jax.images.arrays import open_array
 from denoise_jax.images.files import open_file
@@ -22,6 +21,7 @@ from denoise_jax.inference.arrays import ArrayJob
 from denoise_jax.inference.model import Model
 from denoise_jax.methods.assessment import DOUBTFUL
 from denoise_jax.progress import CancelToken, Observer, watched
+from denoise_jax.saved_config import get_config
 from denoise_jax.store.runs import Run
 
 log = logging.getLogger(__name__)
@@ -37,11 +37,11 @@ def _resolve(config: ConfigDict | str) -> ConfigDict:
 def train(
     config: ConfigDict | str, workdir: PathLike, *, observer: Observer | None = None, cancel: CancelToken | None = None
 ) -> Run:
-    """Train under a config or a preset's name. A `workdir` that holds part of the same run is resumed."""
+    """Train under a config or a preset's name. A `workdir` that holds part of the same run is resumed, or extended."""
     from denoise_jax.training import run
 
     with watched(observer, cancel):
-        return run.train(_resolve(config), Path(workdir))
+        return run.train(_resolve(config), workdir, may_extend=True)
 
 
 def denoise(
@@ -79,7 +79,11 @@ def evaluate(
     from denoise_jax.evaluation import scoring
 
     def opened(given: Any, name: str) -> Sequence[Image]:
-        return open_file(Path(given)).images if isinstance(given, str | os.PathLike) else [open_array(given, name=name)]
+        return (
+            open_file(remote.local(given)).images
+            if isinstance(given, str | os.PathLike)
+            else [open_array(given, name=name)]
+        )
 
     noisy: sources.Source = []
     clean: sources.Source = []

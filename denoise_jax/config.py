@@ -9,10 +9,12 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from denoise_jax import remote
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.registry import METHODS
 from denoise_jax.synthetic_noise import KINDS
 
+RECORD = "run.json"  # Where a run keeps its config.
 FEEDERS = ("memory", "tfdata")
 CHOOSE, MOST_CONTEXT = -1, 8  # What `context` takes, besides the numbers between.
 
@@ -26,12 +28,14 @@ def shared_defaults(method: str) -> ConfigDict:
             "init_from": "",  # A run whose model the denoiser starts from.
             "denoiser": "",  # A registered network in place of the method's own, such as "dncnn(depth=5)".
             "checkpoint_seconds": 60.0,
+            "validations": 10,  # How often in each stage `data.validation` is scored.
             "precision": "auto",  # bfloat16 on accelerators and float32 on a CPU; or either by name.
             "microbatches": 1,  # Gradients are accumulated over this many parts of each batch.
             "data": {
                 "noisy": "",
                 "clean": "",
                 "unpaired": "",
+                "validation": "",  # Pairs, or clean images, to score during training.
                 # With max_level above level, each example draws its level from that range.
                 "noise": {"kind": "gaussian", "level": 25.0, "max_level": 0.0},
                 "feeder": "memory",
@@ -52,12 +56,12 @@ def preset_files() -> dict[str, Path]:
 
 
 def get_config(name: str | Path = "gan2gan") -> ConfigDict:
-    """A preset by name, or the result of `get_config()` in a Python file. "FILE.py:TEXT" calls `get_config("TEXT")`."""
+    """A preset, or a Python file's. `saved_config.get_config` takes runs too."""
     presets = preset_files()
     file, *argument = re.split(r"(?<=\.py):", str(name), maxsplit=1)
-    path = presets.get(file, Path(file))
+    path = presets.get(file) or remote.local(file)
     if path.suffix != ".py" or not path.is_file():
-        raise UserError(f"There is no preset or .py file {file!r}. The presets are {', '.join(presets)}.")
+        raise UserError(f"There is no preset, run or .py file {file!r}. The presets are {', '.join(presets)}.")
     try:
         config = runpy.run_path(str(path))["get_config"](*argument)
         method = config.method
@@ -110,7 +114,7 @@ def validate(config: ConfigDict) -> None:
     for key, value in flatten(config).items():
         if isinstance(value, int | float) and not 0 <= value < math.inf and key != "context":
             raise UserError(f"{key} is {value}; it must be a finite number, and not negative.")
-    require_positive(config, "effort", "microbatches", "data.memory_mb")
+    require_positive(config, "effort", "microbatches", "validations", "data.memory_mb")
     require(config, "precision", ("auto", "float32", "bfloat16"))
     require(config, "data.feeder", FEEDERS)
     require(config, "data.noise.kind", KINDS)

@@ -7,7 +7,7 @@ from denoise_jax.feed.examples import clean_examples, noisy_examples, paired_exa
 from denoise_jax.methods.assessment import Assessment, Reading
 from denoise_jax.methods.denoiser_stage import denoiser_stage
 from denoise_jax.methods.export import Export
-from denoise_jax.methods.method import Method
+from denoise_jax.methods.method import Method, Training
 from denoise_jax.methods.plan import Plan, Section
 from denoise_jax.methods.stage import Stage
 from denoise_jax.nn.context import Context
@@ -31,6 +31,7 @@ __all__ = [
     "Stage",
     "TilePolicy",
     "TrainState",
+    "Training",
     "build_network",
     "clean_examples",
     "denoiser_stage",

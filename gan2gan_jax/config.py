@@ -13,7 +13,10 @@ ONLY_FOR = {
     "fast": ("windows", "rounds.kept_residual", "rounds.blend"),
     "paper": (
         "patches",
-        *(f"wgan.{key}" for key in ("crop", "learning_rate", "image_weight", "cycle_weight", "sigmoid")),
+        *(
+            f"wgan.{key}"
+            for key in ("crop", "depths", "width", "learning_rate", "image_weight", "cycle_weight", "sigmoid")
+        ),
     ),
 }
 
@@ -26,9 +29,9 @@ def defaults() -> ConfigDict:
     config.patches = {
         "rule": "wavelet",  # Or "gcbd".
         "size": 96,
-        "stride": 24,
-        # The wavelet rule's lambda, or a multiple of GCBD's mu and gamma. At 0 it is set to keep the smoothest
-        # `share` of the patches, and no more than `wanted`, which is the number that the authors advise.
+        "stride": 8,  # The authors' is 24, for sets with far more flat ground than Train400 has.
+        # The wavelet rule's lambda, or a multiple of GCBD's mu and gamma. At 0 it is set just above the smoothest
+        # patch's, to keep at most `share` of the patches and `wanted`, which is the number that the authors advise.
         "threshold": 0.0,
         "share": 0.1,
         "wanted": 10_000,
@@ -39,6 +42,8 @@ def defaults() -> ConfigDict:
         "epochs": 0,  # Above 0, passes over the noise samples take the place of `steps`.
         "batch_size": 8,
         "crop": 64,
+        "depths": (15, 17),  # Of g2 and of g3,
+        "width": 64,  # and their channels.
         "critic_updates": 1,
         "critic_widths": (16, 32),
         "critic_clip": 0.0,  # Weight clipping; 0 for none.
@@ -73,11 +78,11 @@ def validate(config: ConfigDict) -> None:
     require(config, "rounds.loss", LOSSES.names())
     require(config, "rounds.optimizer", ("muon", "adam"))
     require_positive(config, *(f"patches.{key}" for key in ("size", "stride", "share", "wanted", "most")))
-    require_positive(config, "windows", *(f"wgan.{key}" for key in ("batch_size", "critic_updates", "critic_widths")))
+    require_positive(
+        config, "windows", *(f"wgan.{key}" for key in ("batch_size", "width", "critic_updates", "critic_widths"))
+    )
     require_positive(config, *(f"rounds.{key}" for key in ("steps", "batch_size", "crop")))
     check_context(config.context)
-    if config.context > 0 and config.networks == "paper":
-        raise UserError("The paper's networks see one plane at a time. Leave context out, or use the gan2gan preset.")
     other, usual = "paper" if config.networks == "fast" else "fast", flatten(defaults())
     for key, value in flatten(config).items():
         if key.startswith(ONLY_FOR[other]) and value != usual[key]:
@@ -91,6 +96,8 @@ def validate(config: ConfigDict) -> None:
         raise UserError(
             "The paper's g1 makes 64x64 patches: wgan.crop and rounds.crop must be 64, and patches no smaller."
         )
+    if len(config.wgan.depths) != 2 or min(config.wgan.depths) < 2:
+        raise UserError("wgan.depths takes g2's and g3's numbers of layers, each at least 2.")
     if config.init_from == "pretrained" and not Path(config.init_from).exists():
         raise UserError("The default preset starts from the pretrained model anyway. Leave init_from out.")
     if config.data.unpaired:

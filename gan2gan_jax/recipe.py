@@ -8,6 +8,7 @@ import numpy as np
 from flax import linen as nn
 from ml_collections import ConfigDict
 
+from denoise_jax.checks.patches import PATCH
 from denoise_jax.errors import UserError
 from denoise_jax.feed import examples, sources
 from denoise_jax.feed.batch import Batch
@@ -23,7 +24,6 @@ from gan2gan_jax.assess.assessor import MOST_WINDOWS, TEACHER, Assessor
 from gan2gan_jax.networks import roles
 from gan2gan_jax.networks.prior import Prior
 from gan2gan_jax.noise import fitting, patches
-from gan2gan_jax.noise.bands import PATCH
 from gan2gan_jax.noise.windows import Seen, Windows, cut_windows, look_at
 from gan2gan_jax.pretraining.method import SHIPPED
 from gan2gan_jax.stages import refining, rounds, stand_ins, wgan
@@ -40,11 +40,16 @@ def plan(config: ConfigDict, noisy: sources.Source | None, initial: StoredModel 
     scaling = initial.scaling if initial and not isinstance(initial.export.network, Prior) else None
     is_able = takes_context(initial.export.network) if initial else not (is_paper or config.denoiser)
     if config.context > 0 and not is_able:
-        raise UserError("context needs the pretrained network. Leave it out, or leave out denoiser and init_from.")
+        raise UserError("context needs the default preset's own network, which sees several planes. Leave it out.")
     context = config.context if is_able else 0
     try:
         data = Dataset(
-            _noisy_examples(config, noisy), config, scaling=scaling, keeps_black=not is_paper, context=context
+            _noisy_examples(config, noisy),
+            config,
+            scaling=scaling,
+            keeps_black=not is_paper,
+            spans_sensor=is_paper,
+            context=context,
         )
     except examples.NothingToLearn as lack:
         if is_paper or noisy is None:
@@ -64,7 +69,9 @@ def _shipped(colours: int) -> StoredModel:
 def _nothing_to_learn(noisy: sources.Source, initial: StoredModel | None, reason: str) -> Plan:
     listed = [examples.Example(plane) for plane in sources.planes(noisy)]
     model = initial or _shipped(max((example.lead.colours for example in listed), default=1))
-    outcome = Assessment(verdict.PRETRAINED, f"{reason} {USED_AS_IT_IS}", TEACHER)
+    outcome = Assessment(
+        verdict.PRETRAINED, f"{reason} {USED_AS_IT_IS}", TEACHER, answer=verdict.ANSWERS[verdict.PRETRAINED]
+    )
     stage = holding_stage(TEACHER, model.export, model.scaling)
     return Plan([stage], assess=lambda results: outcome, fingerprint=examples.fingerprint(listed))
 
@@ -72,10 +79,10 @@ def _nothing_to_learn(noisy: sources.Source, initial: StoredModel | None, reason
 def _adapting(config: ConfigDict, data: Dataset, initial: Export | None) -> tuple[Sequence[Stage], Assessor]:
     """The default: the first teacher is the pretrained denoiser, or the one that `init_from` names."""
     teacher = initial or _shipped(data.scaling.colours).export
-    teacher = replace(teacher, extras={}, settings={"context": config.context})
+    teacher = replace(teacher, extras={}, settings={"context": config.context, "learned_reach": data.longest_reach})
     first = holding_stage(TEACHER, teacher, data.scaling)
     windows = cut_windows(data, config.windows, config.seed)
-    if (count := windows.usable_patches.sum()) < FEWEST_PATCHES:
+    if (count := int(windows.usable_patches.sum())) < FEWEST_PATCHES:
         reason = (
             f"There is too little to learn from: {count} noisy patches of {PATCH}x{PATCH} pixels, and {FEWEST_PATCHES} "
             f"are needed. {USED_AS_IT_IS}"

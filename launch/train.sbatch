@@ -24,9 +24,11 @@ if [[ -n ${SWEEP_FOLDER:-} ]]; then # Set by sweep.sh.
     arguments+=("${overrides[@]}" "--workdir=$SWEEP_FOLDER/$SLURM_ARRAY_TASK_ID")
 fi
 
-if ((${SLURM_NTASKS:-1} > 1)); then
+# Slurm 23.02.3 leaves SLURM_NTASKS unset under --ntasks-per-node.
+tasks=${SLURM_NTASKS:-$((${SLURM_JOB_NUM_NODES:-1} * ${SLURM_NTASKS_PER_NODE:-1}))}
+if ((tasks > 1)); then
     # JAX gives each process of a Slurm step one GPU, so any more would stand idle.
-    if ((SLURM_NTASKS < SLURM_JOB_NUM_NODES * ${SLURM_GPUS_ON_NODE:-0})); then
+    if ((tasks < SLURM_JOB_NUM_NODES * ${SLURM_GPUS_ON_NODE:-0})); then
         echo "With several processes, each drives one GPU. Pass --ntasks-per-node=$SLURM_GPUS_ON_NODE to sbatch." >&2
         exit 2
     fi
@@ -39,8 +41,9 @@ is_ended_by_slurm=false
 trap 'is_ended_by_slurm=true' TERM
 
 status=0
-srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" denoise-jax train "${arguments[@]}" || status=$?
+srun --ntasks="$tasks" --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" denoise-jax train "${arguments[@]}" || status=$?
 if ((status == SAVED_AFTER_SIGTERM)) && ! $is_ended_by_slurm; then
-    scontrol requeue "$SLURM_JOB_ID"
+    # One task of an array has the array's own job id, which would requeue them all.
+    scontrol requeue "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}"
 fi
 exit "$status"

@@ -11,7 +11,8 @@ from denoise_jax.images.pixels import centre
 from denoise_jax.methods.plan import Section
 from denoise_jax.methods.stage import Results
 from denoise_jax.nn.types import Params
-from denoise_jax.report.drawing import display_range, new_figure, show
+from denoise_jax.report.drawing import new_figure, show
+from denoise_jax.report.shading import display_range
 from msfn_jax import supervised
 from msfn_jax.networks import MSFN
 

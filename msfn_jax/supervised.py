@@ -163,4 +163,5 @@ def stage(
         batches=batches,
         step=step,
         export=partial(model.export, context=config.context),
+        keeps_best=True,
     )

@@ -19,11 +19,13 @@ def start(config, workdir, *flags, **environment):
     preset = f"{config.method}_tiny"
     before = flatten(dj.get_config(preset))
     changes = [f"--config.{key}={value}" for key, value in flatten(config).items() if value != before[key]]
-    command = [sys.executable, "-m", "denoise_jax", "train", f"--config={preset}", f"--workdir={workdir}"]
+    return launch("train", f"--config={preset}", f"--workdir={workdir}", *changes, *flags, **environment)
+
+
+def launch(*arguments, **environment):
     variables = {name: value for name, value in {**os.environ, **environment}.items() if value is not None}
-    return subprocess.Popen(
-        [*command, *changes, *flags], env=variables, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    )
+    command = [sys.executable, "-m", "denoise_jax", *arguments]
+    return subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 def finish(job, status=0):

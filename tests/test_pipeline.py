@@ -55,7 +55,7 @@ def test_a_file_is_decoded_once_to_learn_and_once_to_apply(
 ):
     decoded, decode = [], imagecodecs.png_decode
     monkeypatch.setattr(imagecodecs, "png_decode", lambda data: decoded.append(data) or decode(data))
-    command("denoise", grey_folder, tmp_path / "out")
+    command("denoise", grey_folder, tmp_path / "out", "--noreport")
     assert list(Counter(decoded).values()) == [2, 2, 2]
     np.testing.assert_array_equal(given_to_training[1][0][1], [noisy_scene(seed)[..., None] for seed in range(3)])
 

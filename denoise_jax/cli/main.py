@@ -12,6 +12,7 @@ from absl import flags
 from denoise_jax import progress
 from denoise_jax.cli import compile_cache, signals, verbs
 from denoise_jax.errors import UserError
+from denoise_jax.installation import version
 
 USAGE = """\
 usage: denoise-jax VERB ...
@@ -19,12 +20,14 @@ usage: denoise-jax VERB ...
   demo [--workdir=DIR]                      learn from bundled noisy samples, denoise them, write a report
   denoise INPUT OUTPUT [--workdir=RUN]      learn from INPUT (a file or folder) itself, then denoise it
   denoise INPUT OUTPUT --model=RUN          apply a trained model; --model=pretrained needs no training
-  train --config=NAME --workdir=RUN         train, or resume
+  train --config=NAME --workdir=RUN         train, resume or extend; without --config, with the run's own
   evaluate NOISY CLEAN --model=RUN          PSNR and SSIM against references
-  inspect RUN                               stages, steps, sizes, metrics and noise model
+  evaluate CLEAN --model=RUN --level=30     the same, on seeded noise that is added to CLEAN
+  inspect RUN [RUN ...]                     stages, steps, sizes, metrics and noise model; or runs side by side
+  export RUN FILE.onnx|FILE.zip             write ONNX, or a bioimage.io package; RUN may be pretrained
   shard SOURCE TFDS_DIR                     cut large images or pairs into a TFDS set of tiles
   submit sidd|dnd SOURCE OUTPUT --model=RUN write a benchmark's submission files
-  configs [NAME]                            list the presets, or print one
+  configs [NAME]                            list the presets, or print one with any overrides
 
 flags:
   --version           print the version
@@ -46,24 +49,28 @@ class Verb:
     required_flags: tuple[str, ...] = ()
 
 
+CLUSTER = ("distributed", "coordinator", "hosts", "host_id")
 VERBS = {
     "demo": Verb(verbs.demo, "", ("workdir", "config")),
     "denoise": Verb(
-        verbs.denoise, "INPUT OUTPUT", ("workdir", "config", "model", "stage", "overwrite", "dtype", "sequence")
+        verbs.denoise,
+        "INPUT OUTPUT",
+        ("workdir", "config", "model", "stage", "overwrite", "dtype", "sequence", "report", *CLUSTER),
     ),
-    "train": Verb(verbs.train, "", ("config", "distributed", "coordinator", "hosts", "host_id"), ("workdir",)),
-    "evaluate": Verb(verbs.evaluate, "NOISY CLEAN", ("stage", "json"), ("model",)),
-    "inspect": Verb(verbs.inspect, "RUN", ("json",)),
+    "train": Verb(verbs.train, "", ("config", *CLUSTER), ("workdir",)),
+    "evaluate": Verb(verbs.evaluate, "[NOISY] CLEAN", ("stage", "json", "noise", "level", "seed"), ("model",)),
+    "inspect": Verb(verbs.inspect, "RUN [RUN...]", ("json",)),
+    "export": Verb(verbs.export, "RUN FILE.onnx|FILE.zip", ("stage", "rgb", "config", "sequence", "overwrite")),
     "shard": Verb(verbs.shard, "SOURCE TFDS_DIR", ("tile",)),
     "submit": Verb(verbs.submit, "sidd|dnd SOURCE OUTPUT", ("stage", "overwrite"), ("model",)),
-    "configs": Verb(verbs.configs, "[NAME]"),
+    "configs": Verb(verbs.configs, "[NAME]", ("config",)),
 }
 
 
 def _define_flags() -> flags.FlagValues:
     """A set of our own: the global one fills with every imported library's flags."""
     own = flags.FlagValues()
-    flags.DEFINE_string("config", None, "a preset's name or FILE.py[:ARGUMENT] (default: gan2gan)", own)
+    flags.DEFINE_string("config", None, "a preset's name, a run folder or FILE.py[:ARGUMENT] (default: gan2gan)", own)
     flags.DEFINE_string("workdir", None, "the run folder (for denoise, default: OUTPUT_run)", own)
     flags.DEFINE_string("model", None, "a run folder whose model to apply, or pretrained", own)
     flags.DEFINE_string("stage", None, "use an earlier stage of --model, such as round_1", own)
@@ -74,9 +81,16 @@ def _define_flags() -> flags.FlagValues:
     flags.DEFINE_enum(
         "sequence", None, ("t", "z"), "t or z: numbered files are the planes of a stack along that axis", own
     )
+    flags.DEFINE_bool("report", None, "write OUTPUT_report.html; for a folder it is written unless --noreport", own)
+    flags.DEFINE_bool("rgb", False, "export the pretrained model for RGB, and not the one for grey", own)
+    flags.DEFINE_enum(
+        "noise", None, ("gaussian", "mixture", "correlated"), "gaussian (default), mixture or correlated", own
+    )
+    flags.DEFINE_float("level", None, "that noise's strength, where white is 255", flag_values=own)
+    flags.DEFINE_integer("seed", None, "that noise's seed (default: 0)", lower_bound=0, flag_values=own)
     flags.DEFINE_bool("json", False, "print JSON", own)
     flags.DEFINE_integer("tile", 256, "the side of shard's tiles (default: 256)", lower_bound=16, flag_values=own)
-    flags.DEFINE_bool("distributed", False, "train with other processes, found through Slurm or a TPU slice", own)
+    flags.DEFINE_bool("distributed", False, "work with other processes, found through Slurm or a TPU slice", own)
     flags.DEFINE_string(
         "coordinator", None, "with --distributed, where nothing is to be found: host 0's HOST:PORT", own
     )
@@ -93,22 +107,36 @@ def _parse_flags(arguments: Sequence[str], values: flags.FlagValues, known_only:
         raise Misuse(f"{error}. `denoise-jax --help` lists the flags.") from error
 
 
+def _implied_config(rest: Sequence[str], workdir: str | None) -> str | None:
+    """What overrides apply to when there is no --config."""
+    from denoise_jax.saved_config import is_run
+
+    match rest:
+        case ["configs", name, *_] if not name.startswith("-"):
+            return name
+        case ["train", *_] if workdir and is_run(workdir):
+            return f"{workdir}/"  # The slash tells it from a preset of that name.
+    return None
+
+
 def _parse(arguments: Sequence[str], values: flags.FlagValues) -> Callable[[], None]:
     # The config's keys are flags too, but which they are is known only once `--config` has been read.
     rest, config = _parse_flags(arguments, values, known_only=True), None
     if undashed := [argument for argument in rest if argument.startswith("config.") and "=" in argument]:
         raise Misuse(f"{undashed[0]} needs two dashes in front: --{undashed[0]}.")
-    if values["config"].present or any(argument.startswith(OVERRIDES) for argument in rest):
+    base = values.config or _implied_config(rest, values.workdir)
+    if base or values["config"].present or any(argument.startswith(OVERRIDES) for argument in rest):
         from denoise_jax.overrides import apply_overrides
 
-        config = verbs.load_config(values.config)
+        config = verbs.load_config(base)
         rest = apply_overrides(config, rest)
     name, *positional = _parse_flags(rest, values) or [""]
     if name not in VERBS:
         raise Misuse(f"Unknown verb {name!r}. The verbs are {', '.join(VERBS)}.")
     verb = VERBS[name]
     expected, accepted = verb.arguments.split(), (*verb.flags, *verb.required_flags)
-    is_complete = sum("[" not in word for word in expected) <= len(positional) <= len(expected)
+    most = len(positional) if "..." in verb.arguments else len(expected)
+    is_complete = sum("[" not in word for word in expected) <= len(positional) <= most
     if not is_complete or not all(values[flag].value for flag in verb.required_flags):
         usage = " ".join([name, *expected, *(f"--{flag}=RUN" for flag in verb.required_flags)])
         raise Misuse(f"Usage: denoise-jax {usage}")
@@ -125,7 +153,7 @@ def _log_to_standard_error() -> None:
         logger.handlers, logger.propagate = [logging.StreamHandler()], False
         logger.setLevel(logging.INFO)
     # These narrate trouble that is either harmless or reported as an error of ours.
-    for library in ("tifffile", "imagecodecs", "absl"):
+    for library in ("tifffile", "imagecodecs", "pydicom", "absl"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
 
 
@@ -136,9 +164,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(USAGE, *(f"  --{name:<17} {values[name].help}" for name in values), sep="\n")
         return 0 if arguments else MISUSED
     if "--version" in arguments:
-        from importlib import metadata
-
-        print("denoise-jax", metadata.version("denoise-jax"))
+        print("denoise-jax", version())
         return 0
     _log_to_standard_error()
     compile_cache.enable()  # A config file may import JAX.

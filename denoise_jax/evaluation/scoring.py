@@ -10,7 +10,7 @@ from denoise_jax.errors import UserError
 from denoise_jax.evaluation.metrics import PROTOCOL, score
 from denoise_jax.feed.pair_scales import reference_gain
 from denoise_jax.feed.sources import Pair
-from denoise_jax.images.image import Image, PixelSource, planes_of
+from denoise_jax.images.image import Image, PixelSource, places_of, planes_of
 from denoise_jax.images.pixels import full_scale
 from denoise_jax.inference.model import Model
 from denoise_jax.inference.number_types import result_types
@@ -22,7 +22,7 @@ def evaluate(model: Model, pairs: Sequence[Pair]) -> dict[str, Any]:
     """One row per plane, and the means."""
     rows: list[dict[str, Any]] = []
     gains, images = [reference_gain(*pair) for pair in pairs], [image for noisy, _ in pairs for image in noisy]
-    with model.denoising(images, dict(zip(images, result_types(images, "auto"), strict=True))) as denoised:
+    with model.denoising(places_of(images), dict(zip(images, result_types(images, "auto"), strict=True))) as denoised:
         for (noisy, clean), gain in zip(pairs, gains, strict=True):
             references = planes_of(clean)
             for number, (name, before, after) in enumerate(_before_and_after(noisy, denoised)):

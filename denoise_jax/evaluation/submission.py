@@ -14,6 +14,7 @@ from denoise_jax.errors import UserError, first_few
 from denoise_jax.images.files import list_files
 from denoise_jax.images.formats.base import decoding
 from denoise_jax.images.formats.matlab import open_variable
+from denoise_jax.images.image import places_of
 from denoise_jax.inference.destination import refuse_existing
 from denoise_jax.inference.model import Model
 
@@ -33,7 +34,7 @@ def submit_sidd(model: Model, source: Path, output: Path, overwrite: bool) -> Pa
     result = output if output.suffix == ".csv" else output / "SubmitSrgb.csv"
     refuse_existing([result], overwrite)
     with (
-        model.denoising([blocks], {}) as denoised,
+        model.denoising(places_of([blocks]), {}) as denoised,
         atomic_path(result) as partial,
         partial.open("w", newline="", encoding="ascii") as file,
     ):

@@ -5,6 +5,7 @@ import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,8 +17,9 @@ from denoise_jax import progress
 from denoise_jax.errors import UserError
 from denoise_jax.feed import sources
 from denoise_jax.feed.batch import Batch, context_of
-from denoise_jax.feed.examples import Example, NothingToLearn, SyntheticNoise, common_colours, fingerprint
+from denoise_jax.feed.examples import Example, NothingToLearn, SyntheticNoise, common_colours, fingerprint, sensor_white
 from denoise_jax.feed.sampler import Crop, Sampler, host_share
+from denoise_jax.feed.visits import Visits, visit_steps
 from denoise_jax.images.image import Channel, Plane
 from denoise_jax.images.scaling import Conversion, LearnedScaling, Profile, Scaling, measure
 from denoise_jax.images.stacks import AXIS_NAMES, Reach, Step, choose_reach, is_stack, longest_axis, moved
@@ -46,6 +48,9 @@ class LoadedExample:
     origin: Origin = (0, 0)
 
 
+Beside = list[tuple[LoadedExample | None, Step]]
+
+
 def check_feeder(config: ConfigDict) -> None:
     if config.data.feeder == "tfdata":
         sources.tensorflow_module("tfdata", "data.feeder=tfdata", ", or pass --config.data.feeder=memory")
@@ -54,6 +59,7 @@ def check_feeder(config: ConfigDict) -> None:
 class Dataset:
     """With `noise`, each crop of a clean plane gets fresh noise. Without `scaling`, one is learned.
 
+    With `spans_sensor`, that takes zero and the sensor's white for 0 and 1, and not the images' own range.
     Masks and empty planes are left out. `context` is as in a config; unless it is 0, batches of stacks have one.
     """
 
@@ -64,6 +70,7 @@ class Dataset:
         noise: SyntheticNoise | None = None,
         scaling: Scaling | None = None,
         keeps_black: bool = False,
+        spans_sensor: bool = False,
         context: int = 0,
     ) -> None:
         self.examples, self._config, self._noise = examples, config, noise
@@ -85,6 +92,7 @@ class Dataset:
         loaded, origins = _load_sample(
             examples, config, lambda index: [at for at, _ in self._beside(index) if at is not None]
         )
+        self._is_all_held = not origins
         valid = {index: _valid(pixels) for index, pixels in loaded.items()}
         self._empty = {index for index in loaded if not valid[index].any()}
         held = {index: (pixels, valid[index]) for index, pixels in loaded.items() if index not in self._empty}
@@ -96,6 +104,9 @@ class Dataset:
         kinds = Counter((examples[at].lead.channel, examples[at].lead.dtype) for at in held)
         self._own_types = {channel: dtype for (channel, dtype), _ in reversed(kinds.most_common())}
         self.scaling = self._learn_scaling(colours, held, keeps_black)
+        if spans_sensor:
+            white = sensor_white(examples)
+            self.scaling = replace(self.scaling, channels=tuple(own.spanning(white) for own in self.scaling.channels))
         if isinstance(scaling, LearnedScaling):
             # A lone channel is fitted to whichever of the model's it resembles.
             self.scaling = scaling.extended(self.scaling) if len(self._own_types) > 1 else scaling
@@ -106,6 +117,15 @@ class Dataset:
         self._held = {index: self._loaded(index, *both, origins.get(index, (0, 0))) for index, both in held.items()}
         self.sample = list(self._held.values())
         self.fingerprint = fingerprint(examples)
+
+    @property
+    def longest_reach(self) -> tuple[str, int]:
+        """The most planes on each side that any stack uses, and whether along "Z" or "T"."""
+        along = (
+            (count, axis) for own in self.reaches.values() for axis, count in zip(own.axes, own.planes, strict=True)
+        )
+        count, axis = max(along, default=(0, "Z"))
+        return "Z" if axis == "Z" or not count else "T", count
 
     def noisy_pixels(self, index: int, pixels: Pixels) -> np.ndarray:
         """An example's noisy plane, made up if the set has only clean ones."""
@@ -118,7 +138,7 @@ class Dataset:
         numbers = [self._numbers.get(other.key) if other else None for other in reach.neighbours(plane)]
         return [*zip(numbers, reach.steps, strict=True), *[(None, Step())] * (self.neighbour_count - len(numbers))]
 
-    def neighbours(self, loaded: LoadedExample) -> list[tuple[LoadedExample | None, Step]]:
+    def neighbours(self, loaded: LoadedExample) -> Beside:
         """With the steps to them. Those of a member of `sample` are members too, and any other's are decoded."""
         is_held = self._held.get(loaded.index) is loaded
 
@@ -184,41 +204,51 @@ class Dataset:
         self, stream: str, start: int, batch_size: int, size: int, transpose: bool, share: range | None = None
     ) -> Iterator[Batch]:
         """The positions `share`, by default this host's, of each batch from step `start` on."""
-        is_streamed = self._config.data.feeder == "tfdata"
+        is_streamed = self._config.data.feeder == "tfdata" and not self._is_all_held
         drawn_from = self.examples if is_streamed else [self.examples[loaded.index] for loaded in self.sample]
         areas = np.array([example.lead.height * example.lead.width for example in drawn_from])
         areas[list(self._empty) if is_streamed else []] = 0
         sampler = Sampler(areas, size, self._config.seed, stream, transpose)
+        planes = Sampler(areas, size, self._config.seed, f"{stream} visits", transpose)
+        visits = Visits(
+            planes, visit_steps(areas, batch_size), batch_size, lambda at: self._with_neighbours(self._decode(at))
+        )
 
         def make_crop(number: int) -> Batch:
             """One row of a batch."""
             drawn, crop, rng = sampler.draw(number)
-            loaded = self._decode(drawn) if is_streamed else self.sample[drawn]
+            loaded, beside = visits(number) if is_streamed else self._with_neighbours(self.sample[drawn])
             conversion, valid = loaded.conversion, crop.cut(loaded.valid[..., None])[..., 0]
             cut: dict[str, Any] = {
                 role: conversion.to_model(crop.cut(own), valid) for role, own in loaded.pixels.items()
             }
             if self._noise:
                 cut["noisy"] = cut["clean"] + self._noise.draw(rng, cut["clean"].shape) / np.float32(conversion.span)
-            context = self._context(loaded, crop, cut["noisy"], rng) if self.neighbour_count else None
+            context = self._context(loaded, beside, crop, cut["noisy"], rng) if beside else None
             index, channel = np.array([loaded.index, conversion.index], np.int32)
             return Batch(cut["noisy"], cut.get("clean"), index, channel, context)
 
         share = share or host_share(batch_size)
-        if is_streamed:
-            yield from sources.tensorflow_module("tfdata", "data.feeder=tfdata").batches(
-                make_crop, start, batch_size, share
-            )
+        if self._config.data.feeder == "tfdata":
+            with closing(visits):
+                yield from sources.tensorflow_module("tfdata", "data.feeder=tfdata").batches(
+                    make_crop, start, batch_size, share
+                )
             return
         for step in itertools.count(start):
             crops = [make_crop(step * batch_size + position) for position in share]
             yield jax.tree.map(lambda *rows: np.stack(rows), *crops)
 
-    def _context(self, loaded: LoadedExample, crop: Crop, noisy: np.ndarray, rng: np.random.Generator) -> Context:
+    def _with_neighbours(self, loaded: LoadedExample) -> tuple[LoadedExample, Beside]:
+        return loaded, self.neighbours(loaded) if self.neighbour_count else []
+
+    def _context(
+        self, loaded: LoadedExample, neighbours: Beside, crop: Crop, noisy: np.ndarray, rng: np.random.Generator
+    ) -> Context:
         role, is_lone = "clean" if self._noise else "noisy", rng.random() < LONE_SHARE
         beside = [
             (crop.cut(own.pixels[role]), crop.cut(own.valid[..., None])[..., 0], step) if own else None
-            for own, step in ([(None, Step())] * self.neighbour_count if is_lone else self.neighbours(loaded))
+            for own, step in ([(None, Step())] * self.neighbour_count if is_lone else neighbours)
         ]
         context = context_of(noisy, beside, loaded.conversion)
         if not self._noise:

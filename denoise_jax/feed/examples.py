@@ -123,6 +123,16 @@ def with_fixed_noise(examples: Sequence[Example], noise: SyntheticNoise, seed: i
     return [Example(noisy=replace(example.lead, image=noisy_copy(example.lead.image))) for example in examples]
 
 
+def synthetic_pairs(clean: sources.Source, settings: ConfigDict, seed: int) -> list[sources.Pair]:
+    """Each clean image with one noisy copy. `settings` are as a config's `data.noise`."""
+    listed = [Example(clean=plane) for plane in sources.planes(clean)]
+    if not listed:
+        return []
+    noisy = with_fixed_noise(listed, SyntheticNoise.for_examples(settings, listed), seed)
+    copies = {own.lead.image: other.lead.image for own, other in zip(listed, noisy, strict=True)}
+    return [([copy], [image]) for image, copy in copies.items()]
+
+
 def usable(examples: Sequence[Example]) -> list[Example]:
     kept = [example for example in examples if min(example.lead.height, example.lead.width) >= SMALLEST_SIDE]
     if not kept:

@@ -1,16 +1,18 @@
 """A TFDS builder that cuts large images into tiles once, so that a crop costs the decoding of one tile."""
 
 import itertools
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from denoise_jax import remote
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.feed import sources
-from denoise_jax.feed.layouts import Role
 from denoise_jax.feed.tensorflow_setup import tfds
+from denoise_jax.feed.tfds import DESCRIPTION
 from denoise_jax.images.image import Plane
 from denoise_jax.images.stacks import is_stack
 
@@ -69,14 +71,25 @@ class Tiles(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: i
                     yield len(channels), {name: whole[y : y + tile, x : x + tile] for name, whole in pixels.items()}
 
 
-def shard(source: str, destination: Path, tile: int) -> tuple[int, bool]:
+def shard(source: str, destination: remote.Place, tile: int) -> tuple[int, bool]:
     """Write the tiles of `source`. Returns how many there are, and whether they are pairs."""
-    if destination.is_file() or any(destination.rglob("dataset_info.json")):
+    if not (found := remote.address(destination)):
+        return _shard(source, Path(destination), tile)
+    if remote.exists(found):
+        raise UserError(f"{found} already holds data. Choose another folder, or delete it.")
+    with tempfile.TemporaryDirectory() as scratch:
+        outcome, names = _shard(source, Path(scratch), tile), remote.file_names(Path(scratch))
+        for is_last in (False, True):
+            remote.push(found, Path(scratch), [name for name in names if name.endswith(DESCRIPTION) == is_last])
+    return outcome
+
+
+def _shard(source: str, destination: Path, tile: int) -> tuple[int, bool]:
+    if destination.is_file() or any(destination.rglob(DESCRIPTION)):
         raise UserError(f"{destination} already holds data. Choose another folder, or delete it.")
-    noisy, clean = _open_role(source, "noisy"), _open_role(source, "clean")
+    noisy, clean = sources.open_pairs(source, "train")
     examples: list[dict[str, Plane]]
-    # A plain folder gives the same images in either role.
-    is_paired = bool(noisy and clean) and noisy[0][1][0].digest() != clean[0][1][0].digest()
+    is_paired = bool(noisy and clean)
     if is_paired:
         examples = [{"noisy": z, "clean": x} for z, x in sources.plane_pairs(sources.match(noisy, clean))]
     else:
@@ -89,10 +102,3 @@ def shard(source: str, destination: Path, tile: int) -> tuple[int, bool]:
     builder = Tiles(examples, tile, data_dir=destination)
     builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     return builder.info.splits["train"].num_examples, is_paired
-
-
-def _open_role(source: str, role: Role) -> sources.Source:
-    try:
-        return sources.open_source(source, role)
-    except sources.RoleMissing:
-        return []

@@ -6,7 +6,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import get_args
 
+from denoise_jax import remote
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.feed.layouts import KeyedPath, Purpose, Role, arrange_images, arrange_matlab
 from denoise_jax.images.files import find_images, find_inputs, list_files, open_files
@@ -33,17 +35,46 @@ def tensorflow_module(name: str, needed_for: str, alternative: str = "") -> Modu
     return importlib.import_module(f"denoise_jax.feed.{name}")
 
 
-def open_source(source: str, role: Role, purpose: Purpose = "train") -> Source:
+def parts_of(source: str) -> list[str]:
     """A source is a path or `tfds:NAME`, or several joined by commas."""
-    parts = [source] if Path(source).exists() else [part.strip() for part in source.split(",") if part.strip()]
+    return [source] if Path(source).exists() else [part.strip() for part in source.split(",") if part.strip()]
+
+
+def absolute(part: str) -> str:
+    path = Path(part.removeprefix(TFDS_PREFIX))
+    return TFDS_PREFIX * part.startswith(TFDS_PREFIX) + str(path.absolute()) if path.exists() else part
+
+
+def open_source(source: str, role: Role, purpose: Purpose = "train") -> Source:
     opened: Source = []
-    for number, part in enumerate(parts):
+    for number, part in enumerate(parts_of(source)):
         if part.startswith(TFDS_PREFIX):
             found = tensorflow_module("tfds", part).open_dataset(part.removeprefix(TFDS_PREFIX), role, purpose)
         else:
-            found = _open_folder(Path(part).expanduser(), role, purpose)
+            found = _open_folder(remote.local(part).expanduser(), role, purpose)
         opened += [(f"{number}:{key}", images) for key, images in found]
     return opened
+
+
+def open_pairs(source: str, purpose: Purpose) -> tuple[Source, Source]:
+    """Its noisy images and its clean ones. A plain folder's, which would serve as either, count as clean."""
+    sides: list[Source] = []
+    for role in get_args(Role):
+        try:
+            sides.append(open_source(source, role, purpose))
+        except RoleMissing:
+            sides.append([])
+    noisy, clean = sides
+    is_plain = (
+        noisy
+        and clean
+        and _first_digest(noisy) == _first_digest([own for own in clean if own[0] == noisy[0][0]] or clean)
+    )
+    return [] if is_plain else noisy, clean
+
+
+def _first_digest(source: Source) -> str:
+    return source[0][1][0].digest()
 
 
 def _open_folder(root: Path, role: Role, purpose: Purpose) -> Source:

@@ -1,4 +1,4 @@
-"""The tf.data feeder: it decodes each crop's plane when it is needed, on all cores, and keeps nothing."""
+"""The tf.data feeder: it makes crops on all cores, ahead of the steps that need them."""
 
 from collections.abc import Callable, Iterator
 

@@ -3,20 +3,27 @@
 import hashlib
 import math
 import struct
+import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import filelock
+import jax
 import numpy as np
 
+from denoise_jax import progress, remote
 from denoise_jax.errors import UserError
 from denoise_jax.feed.layouts import Purpose, Role
-from denoise_jax.feed.sources import Source
+from denoise_jax.feed.sources import RoleMissing, Source
 from denoise_jax.feed.tensorflow_setup import tfds
 from denoise_jax.images.formats.base import decoding, digest_file
 from denoise_jax.images.image import Channel, Image, colour_samples, plane_axes
 
+DESCRIPTION = "dataset_info.json"
+POLL_SECONDS = 10
 FEATURES = {"noisy": ("noisy", "image"), "clean": ("clean", "hr", "image")}
 UNRELATED = "M"  # An axis along which planes are not neighbours.
 SPLITS = {"train": ("train",), "test": ("test", "validation", "train")}
@@ -24,21 +31,34 @@ SPLITS = {"train": ("train",), "test": ("test", "validation", "train")}
 
 def _builder(name: str) -> tfds.core.DatasetBuilder:
     """A prepared set in the folder `name`, or one of TFDS's catalogue, which is downloaded on first use."""
-    folder = Path(name).expanduser()
-    if folder.is_dir() and (prepared := sorted(folder.rglob("dataset_info.json"))):
+    folder = remote.local(name).expanduser()
+    if folder.is_dir() and (prepared := sorted(folder.rglob(DESCRIPTION))):
         if len(prepared) > 1:
             raise UserError(f"{folder} holds several data sets. Name one, such as tfds:{prepared[0].parent}.")
         return tfds.builder_from_directory(prepared[0].parent)
     try:
         builder = tfds.builder(name, try_gcs=False)
-        if not builder.is_prepared():
-            builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+        _prepare(builder)
     except Exception as error:  # Unknown names, failed downloads and missing manual files each have their own type.
         raise UserError(
             f"tfds:{name} cannot be opened ({str(error).splitlines()[0][:200]}). "
             "Give a name from the TFDS catalogue, or a folder made by `denoise-jax shard`."
         ) from error
-    return builder
+    return tfds.builder_from_directory(remote.local(builder.data_dir))
+
+
+def _prepare(builder: tfds.core.DatasetBuilder) -> None:
+    """One process does it for all that share the folder. A bucket has no locks, so there it is the first."""
+    with ExitStack() as held:
+        if remote.address(builder.data_dir):
+            while jax.process_index() and not builder.is_prepared():
+                progress.check()
+                time.sleep(POLL_SECONDS)
+        elif not builder.is_prepared():
+            Path(builder.data_dir).parent.mkdir(parents=True, exist_ok=True)
+            held.enter_context(filelock.FileLock(Path(builder.data_dir).parent / ".denoise-jax.lock"))
+        if not builder.is_prepared():
+            builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
 
 
 class Records:
@@ -54,7 +74,7 @@ class Records:
         else:
             self._places = np.array([(n, *place) for n, path in enumerate(self._files) for place in _index(path)])
             self.count, self._read = len(self._places), self._read_tfrecord
-        self.example = lru_cache(maxsize=1)(self._example)
+        self.example = lru_cache(maxsize=8)(self._example)  # Several threads each read both of a pair.
 
     def _read_tfrecord(self, index: int) -> bytes:
         number, offset, length = self._places[index]
@@ -117,7 +137,7 @@ def open_dataset(name: str, role: Role, purpose: Purpose) -> Source:
     feature = next((key for key in FEATURES[role] if key in builder.info.features), None)
     split = next((key for key in SPLITS[purpose] if key in builder.info.splits), None)
     if feature is None or split is None:
-        raise UserError(
+        raise RoleMissing(
             f"tfds:{name} needs a {SPLITS[purpose][0]} split with a feature called {' or '.join(FEATURES[role])} "
             f"to serve as {role} images."
         )

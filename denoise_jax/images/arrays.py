@@ -1,8 +1,9 @@
-"""Images held in NumPy arrays."""
+"""Images held in arrays: NumPy's, or those of zarr, dask and xarray, which are read as they are needed."""
 
 import hashlib
 import os
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,21 @@ from typing import Any
 import numpy as np
 
 from denoise_jax.errors import UserError
+from denoise_jax.images.chunks import Slabs
 from denoise_jax.images.image import Calibration, Image, PixelSource, colour_samples, plane_axes
+
+DIMENSION_NAMES = {
+    name: axis
+    for axis, names in {
+        "X": "x col cols column columns width",
+        "Y": "y row rows height",
+        "Z": "z depth slice plane",
+        "T": "t time frame",
+        "C": "c ch channel channels band wavelength",
+        "S": "s rgb rgba samples color colour",
+    }.items()
+    for name in names.split()
+}
 
 
 @dataclass(frozen=True)
@@ -18,6 +33,7 @@ class Labels:
     axes: str | None = None
     calibration: Calibration = field(default_factory=Calibration)
     origin: tuple[Path, int] | None = None  # The file, and which of its images this is.
+    note: str = ""  # Of a result: what made it.
 
 
 class ImageArray(np.ndarray):
@@ -56,9 +72,32 @@ def labelled(pixels: np.ndarray, labels: Labels) -> ImageArray:
     return array
 
 
-def axes_of(pixels: np.ndarray, axes: str | None = None) -> str:
-    """The given axes, else those read from the file, else a guess: a last axis of up to four is colour and alpha."""
-    axes = axes or getattr(pixels, "axes", None)
+def axes_named(names: Sequence[object]) -> str | None:
+    """From the names of an array's dimensions. None unless they tell its rows and columns."""
+    axes = "".join(DIMENSION_NAMES.get(str(name).lower(), "Q") for name in names)
+    return axes if axes.count("Y") == axes.count("X") == 1 else None
+
+
+def own_axes(array: Any) -> str | None:
+    """Those that an array carries: from its file, as an xarray's dimensions or as a zarr's."""
+    if isinstance(array, ImageArray):
+        return array.axes
+    names = array.dims if _is_xarray(array) else getattr(getattr(array, "metadata", None), "dimension_names", None)
+    return axes_named(names or ())
+
+
+def _is_xarray(array: Any) -> bool:
+    return hasattr(array, "dims") and hasattr(array, "coords")
+
+
+def _as_array(array: Any) -> Any:
+    """One in chunks stays where it is."""
+    return array if hasattr(array, "chunks") else np.asanyarray(array)
+
+
+def axes_of(pixels: Any, axes: str | None = None) -> str:
+    """The given axes, else the array's own, else a guess: a last axis of up to four is colour and alpha."""
+    axes = axes or own_axes(pixels)
     if axes is None:
         own = "YXS" if pixels.ndim > 2 and pixels.shape[-1] <= 4 else "YX"
         axes = "Q" * (pixels.ndim - len(own)) + own
@@ -72,6 +111,13 @@ def axes_of(pixels: np.ndarray, axes: str | None = None) -> str:
     return axes
 
 
+def slabs_of(array: Any, axes: str | None) -> Slabs:
+    axes = axes_of(array, axes)
+    plane = [axes.index(axis) for axis in "YXS" if axis in axes]
+    stack = [at for at in range(len(axes)) if at not in plane]
+    return Slabs(array, stack + plane, len(stack))
+
+
 def _stack_first(pixels: np.ndarray, axes: str) -> np.ndarray:
     """A view with the stack axes first, then Y, X and S."""
     if "S" not in axes:
@@ -82,38 +128,41 @@ def _stack_first(pixels: np.ndarray, axes: str) -> np.ndarray:
 def open_array(array: Any, axes: str | None = None, name: str = "the array") -> Image:
     if isinstance(array, str | os.PathLike):
         raise UserError(f"{array} is a path, and an array is needed. Open it with read_image.")
-    array = np.asanyarray(array)
+    array = _as_array(array)
     if array.dtype.kind not in "uif":
         raise UserError(f"Cannot denoise {name}: its type is {array.dtype}. Use integers or floats.")
     axes = axes_of(array, axes)
-    pixels = _stack_first(array, axes)
+    *stack_shape, height, width, samples = _stack_first(np.broadcast_to(0, array.shape), axes).shape
+    read = _stack_first(array, axes).__getitem__ if isinstance(array, np.ndarray) else slabs_of(array, axes).read
     stack_axes = "".join(axis for at, axis in enumerate(axes) if at not in map(axes.find, "YXS"))
-    own_axes, own_shape = plane_axes(*pixels.shape[-3:])
+    last_axes, last_shape = plane_axes(height, width, samples)
 
     @cache
     def digest() -> str:
         hashed = hashlib.sha256(stack_axes.strip("Q").encode())  # Other axes make other planes of the same bytes.
-        for position in np.ndindex(*pixels.shape[:-3]):
-            hashed.update(pixels[position].tobytes())
+        for position in np.ndindex(*stack_shape):
+            hashed.update(read(position).tobytes())
         return hashed.hexdigest()
 
     return Image(
         name,
-        stack_axes + own_axes,
-        pixels.shape[:-3] + own_shape,
-        pixels.dtype.newbyteorder("="),
-        colour_samples(pixels.shape[-1]),
-        pixels.__getitem__,
+        stack_axes + last_axes,
+        (*stack_shape, *last_shape),
+        array.dtype.newbyteorder("="),
+        colour_samples(samples),
+        read,
         digest,
         array.calibration if isinstance(array, ImageArray) else Calibration(),
     )
 
 
-def array_like(array: Any, axes: str | None, image: Image, pixels: PixelSource, dtype: np.dtype) -> np.ndarray:
-    """An array with the layout and labels of the one that was opened as `image`, and new pixels."""
-    array = np.asanyarray(array)
+def array_like(array: Any, axes: str | None, image: Image, pixels: PixelSource, dtype: np.dtype, note: str = "") -> Any:
+    """An array in memory with the layout and labels of the one that was opened as `image`, and new pixels."""
+    array = _as_array(array)
     result = np.empty(array.shape, dtype.newbyteorder(array.dtype.byteorder))
     view = _stack_first(result, axes_of(array, axes))
     for position in image.positions():
         view[position] = pixels(image, position)
-    return labelled(result, array.labels) if isinstance(array, ImageArray) else result
+    if _is_xarray(array):
+        return array.copy(data=result).assign_attrs({"processing": note} if note else {})
+    return labelled(result, replace(array.labels, note=note)) if isinstance(array, ImageArray) else result

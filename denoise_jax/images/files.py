@@ -3,35 +3,32 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from denoise_jax import remote
 from denoise_jax.atomic import atomic_path
 from denoise_jax.errors import UserError, first_few
-from denoise_jax.images.arrays import ImageArray, Labels, axes_of, labelled
-from denoise_jax.images.formats.base import TIFF_SUFFIXES, Changes, ImageFile, decoding
+from denoise_jax.images.arrays import ImageArray, Labels, axes_of, labelled, own_axes
+from denoise_jax.images.formats.base import TIFF_SUFFIXES, Changes, ImageFile, decoding, suffix_of
 from denoise_jax.images.formats.stamps import read_stamp
 from denoise_jax.images.formats.table import (
     FORMATS,
     RAW_SUFFIXES,
     folder_format,
     format_by_content,
-    format_by_suffix,
+    format_by_name,
     format_names,
 )
 from denoise_jax.images.image import Calibration, Image, Position
+from denoise_jax.installation import MissingExtra
 
 log = logging.getLogger(__name__)
 
-ZARR_MARKS = (".zgroup", ".zarray", "zarr.json")
 RUN_MARKS = ("run.json", "models")  # A run folder has both.
 UNREMARKED = ("thumbs.db", "desktop.ini", ".companion.ome")  # The last is written with its set.
-
-
-def _is_one_image(folder: Path) -> bool:
-    return bool(folder_format(folder)) or any((folder / mark).is_file() for mark in ZARR_MARKS)
 
 
 def _is_searched(folder: Path) -> bool:
@@ -43,7 +40,7 @@ def list_files(source: Path) -> list[Path]:
 
     A folder that is one image counts as a file.
     """
-    if source.is_file() or _is_one_image(source):
+    if source.is_file() or folder_format(source):
         return [source]
     if not source.is_dir():
         raise UserError(f"{source} does not exist. Give the path of an image or of a folder of images.")
@@ -54,7 +51,7 @@ def list_files(source: Path) -> list[Path]:
     files, visited = [], set()
     for folder, subfolders, names in os.walk(source, followlinks=True, onerror=refuse):
         visited.add(Path(folder).resolve())
-        images = [name for name in subfolders if _is_one_image(Path(folder, name))]
+        images = [name for name in subfolders if folder_format(Path(folder, name))]
         subfolders[:] = sorted(
             name
             for name in subfolders
@@ -66,7 +63,7 @@ def list_files(source: Path) -> list[Path]:
 
 def _is_readable(path: Path) -> bool:
     """A file with one of our suffixes counts even if it is damaged, so that it is named as such."""
-    if format_by_suffix(path.suffix):
+    if format_by_name(path) or folder_format(path):
         return True
     is_candidate = path.is_file() and os.access(path, os.R_OK) and path.suffix.lower() not in RAW_SUFFIXES
     return is_candidate and format_by_content(path) is not None
@@ -100,30 +97,52 @@ def find_inputs(source: Path) -> list[Path]:
 
 
 def open_file(path: Path) -> ImageFile:
+    """`path` may also be a folder of files that are one series."""
     with decoding(path):
+        if path.is_dir() and not folder_format(path):
+            series, *others = open_files(find_images(path))
+            if others:
+                raise UserError(f"{path} is a folder of several images. Name one of its files.")
+            return series
         if known := folder_format(path) or format_by_content(path):
             return known.open(path)
         raise ValueError(f"it is not a {format_names('or')} file" if path.stat().st_size else "the file is empty")
 
 
 def open_files(paths: Sequence[Path], on_error: Callable[[Path, UserError], None] | None = None) -> Iterator[ImageFile]:
-    """A set of files that hold images together is opened once, under the first one's path."""
+    """Files that hold images together are opened once, under the first one's path. Series come last."""
     opened: set[Path] = set()
+    series: dict[Hashable, list[ImageFile]] = defaultdict(list)
+    skipped: dict[Path, str] = {}  # With the reason.
     for path in (path for path in paths if path not in opened):
         try:
             file = open_file(path)
+        except MissingExtra as error:
+            skipped[path] = str(error)
         except UserError as error:
             if on_error is None:
                 raise
             on_error(path, error)
         else:
-            opened.update(part.path for part in file.parts)
-            yield file
+            opened.update(part.path for part in file.parts if file.images)
+            if not file.images:
+                skipped[path] = f"{path} holds no picture."
+            elif file.series is None:
+                yield file
+            else:
+                series[file.series].append(file)
+    for first, *others in series.values():
+        yield first.joined([first, *others]) if others else first
+    if skipped and not opened:
+        raise UserError(next(iter(skipped.values())))
+    if skipped:
+        log.warning("Skipping %s. %s", first_few(list(skipped)), next(iter(skipped.values())))
 
 
 def read_image(path: str | os.PathLike[str], series: int = 0) -> ImageArray:
     """Read an image in its stored type, with colour last. It has `.axes`, such as "ZCYX", and `.calibration`."""
-    file = open_file(Path(path).absolute())
+    origin = remote.local(path).absolute()
+    file = open_file(origin)
     if not 0 <= series < len(file.images):
         raise UserError(f"{path} has no series {series}. Series are counted from 0.")
     if series == 0 and len(file.images) > 1:
@@ -132,28 +151,34 @@ def read_image(path: str | os.PathLike[str], series: int = 0) -> ImageArray:
     pixels = np.empty(image.shape, image.dtype)
     for position in image.positions():
         pixels[position] = image.read(position).reshape(image.shape[len(position) :])
-    return labelled(pixels, Labels(image.axes, image.calibration, (file.path, series)))
+    return labelled(pixels, Labels(image.axes, image.calibration, (origin, series)))
 
 
 def write_image(path: str | os.PathLike[str], image: np.ndarray, axes: str | None = None) -> None:
     """Save an array as PNG or TIFF, by the path's extension, in the array's own type.
 
-    An image from `read_image`, or a model's result for one, keeps its file's metadata when the format is the same.
+    An image from `read_image`, or a model's result for one, can be saved in its file's format too, and then keeps that
+    file's metadata.
     """
-    path, image = Path(path), np.asanyarray(image)
-    axes, pixels = axes_of(image, axes), np.asarray(image)
-    origin, series = getattr(image, "origin", None) or (None, 0)
+    path, pixels, labels = (
+        remote.local_only(path),
+        np.asarray(image),
+        image.labels if isinstance(image, ImageArray) else Labels(),
+    )
+    axes, (origin, series) = axes_of(pixels, axes or own_axes(image)), labels.origin or (None, 0)
+    if path.is_dir() and not folder_format(path):
+        raise UserError(f"{path} is a folder. Give the name of a file.")
     if origin and not origin.exists():
         log.warning("%s is gone, so %s is saved without its metadata.", origin, path)
         origin = None
-    file, target = open_file(origin) if origin else None, format_by_suffix(path.suffix)
+    file, target = open_file(origin) if origin else None, format_by_name(path)
     if file and (series >= len(file.images) or file.images[series].shape != pixels.shape):
         raise UserError(f"{file.path} changed after it was read. Save np.asarray(image) to go without its metadata.")
     with atomic_path(path) as partial:
-        if file and _can_follow(file, file.images[series], pixels, axes, path.suffix.lower()):
-            lost = _write_like(file, file.images[series], partial, path, pixels)
+        if file and _can_follow(file, file.images[series], pixels, axes, suffix_of(path)):
+            lost = _write_like(file, file.images[series], partial, path, pixels, labels.note)
         elif target and target.save:
-            target.save(partial, _as_shown(pixels, getattr(image, "calibration", Calibration())), axes)
+            target.save(partial, _as_shown(pixels, labels.calibration), axes, labels.note)
             lost = ["the metadata"] if file else []
         else:
             suffixes = " or ".join(known.suffixes[0] for known in FORMATS if known.save)
@@ -168,13 +193,14 @@ def _can_follow(file: ImageFile, own: Image, pixels: np.ndarray, axes: str, suff
     return axes == own.axes and pixels.dtype in (own.dtype, np.float32) and suffix in suffixes
 
 
-def _write_like(file: ImageFile, own: Image, partial: Path, path: Path, pixels: np.ndarray) -> Sequence[str]:
+def _write_like(file: ImageFile, own: Image, partial: Path, path: Path, pixels: np.ndarray, note: str) -> Sequence[str]:
     def new_pixels(image: Image, position: Position) -> np.ndarray:
         return np.atleast_3d(pixels[position]) if image is own else image.read(position)
 
     if any(image.plane_samples for image in file.images if image is not own):
         log.warning("%s holds other images too. They are copied to %s as they are.", file.path, path)
-    return file.write_as(partial, path.suffix, new_pixels, Changes({own: pixels.dtype}, {file.path.name: path.name}))
+    changes = Changes({own: pixels.dtype}, {file.path.name: path.name}, note)
+    return file.write_as(partial, suffix_of(path), new_pixels, changes)
 
 
 def _as_shown(pixels: np.ndarray, calibration: Calibration) -> np.ndarray:

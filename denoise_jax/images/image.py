@@ -4,9 +4,11 @@ Axes have tifffile's letters: Y and X are rows and columns, S is colour and alph
 depth and T is time. Any other letter is a stack of unknown meaning.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +39,17 @@ class Calibration:
     spacing: Mapping[str, Spacing] = field(default_factory=dict)  # By axis.
     channel_names: tuple[str, ...] = ()
     white_is_zero: bool = False  # Higher values are shown darker.
+    title: str = ""  # Of one of several scenes.
+
+
+def known_spacing(steps: Mapping[str, Sequence[Any]]) -> dict[str, Spacing]:
+    """From each axis' size and unit as a file has them. Writers often get these wrong, and nonsense is left out."""
+    spacing = {}
+    for axis, (size, unit) in steps.items():
+        with suppress(TypeError, ValueError):
+            if unit and 0 < float(size) < math.inf:
+                spacing[axis] = Spacing(float(size), str(unit).replace("\\u00B5", "µ"))  # ImageJ's escape.
+    return spacing
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +144,13 @@ class Plane:
 
 # What a writer asks for an image's new pixels: like `Image.read`, for any of a file's images.
 PixelSource = Callable[[Image, Position], np.ndarray]
+
+
+Place = tuple[Image, Position]
+
+
+def places_of(images: Iterable[Image]) -> list[Place]:
+    return [(image, position) for image in images for position in image.positions()]
 
 
 def planes_of(images: Iterable[Image]) -> list[Plane]:

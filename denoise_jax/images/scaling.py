@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import ndimage
@@ -16,13 +16,19 @@ from denoise_jax.images.validity import fill_invalid, valid_pixels
 Spread = tuple[float, float, float]  # Lowest, median and highest among the training images.
 
 MEASURED_BLOCKS = 2**16
-NOISE_BLOCK = 16
+NOISE_BLOCK, NOISE_BLOCKS = 16, 1024
+BIT_SHIFTS = np.arange(-64, 65)
 # An input is rescaled when that brings its noise and contrast, together, this much closer (in log units) to training.
 RESCALE_EVIDENCE = 1.2
 MOST_CONTRAST = 2  # Times the training images'. An image is not amplified further for the sake of its noise.
 OFFSET_SLACK = 0.15  # In model units.
+TINY = 1e-37
 UNLIKE_FACTOR = 1.5
 UNLIKE = "the noise is unlike the model's ({}), so the result may be poor. Training on these images would do better."
+
+
+def is_unlike(remark: str) -> bool:
+    return remark.startswith(UNLIKE.partition("{")[0])
 
 
 @dataclass(frozen=True)
@@ -59,18 +65,26 @@ def _intensity_range(pixels: np.ndarray, valid: np.ndarray) -> tuple[float, floa
 def _noise(pixels: np.ndarray, valid: np.ndarray) -> tuple[float, float]:
     if min(pixels.shape[:2]) < NOISE_BLOCK:
         return 0.0, 0.0
-    cells = _sampled_blocks(pixels, valid, NOISE_BLOCK, 1024).reshape(-1, NOISE_BLOCK, NOISE_BLOCK, pixels.shape[-1])
+    cells = _sampled_blocks(pixels, valid, NOISE_BLOCK, NOISE_BLOCKS).reshape(
+        -1, NOISE_BLOCK, NOISE_BLOCK, pixels.shape[-1]
+    )
     cells = cells[np.isfinite(cells).all(axis=(1, 2, 3))]
-    energies = []
-    for _ in range(2):
-        a, b, c, d = (cells[:, y::2, x::2] for y in (0, 1) for x in (0, 1))
-        energies.append((((a - d) ** 2 + (b - c) ** 2) / 4).mean(axis=(1, 2, 3)))
-        cells = (a + b + c + d) / 2
+    energies = haar_energies(cells)
     fine, coarse = (energy[energies[0] > 0] for energy in energies)
     if not fine.size:
         return 0.0, 0.0
     # The quietest blocks are the ones with the least signal in them.
     return math.sqrt(np.percentile(fine, 25)), math.sqrt(np.percentile(coarse / fine, 25))
+
+
+def haar_energies(squares: Any) -> list[Any]:
+    """Of each square's detail, at the pixel size and at twice that."""
+    energies = []
+    for _ in range(2):
+        a, b, c, d = (squares[:, y::2, x::2] for y in (0, 1) for x in (0, 1))
+        energies.append((((a - d) ** 2 + (b - c) ** 2) / 4).mean(axis=(1, 2, 3)))
+        squares = (a + b + c + d) / 2
+    return energies
 
 
 def merge(profiles: Sequence[Profile]) -> Profile:
@@ -133,39 +147,72 @@ class Scaling(ABC):
         return cls(**stored)
 
 
+class Match(NamedTuple):
+    """How an image is best brought onto a channel's scale."""
+
+    mismatch: Any
+    power: Any  # Of two, in the gain.
+    gain: Any
+    offset: Any
+    span: Any
+
+
 @dataclass(frozen=True)
 class ChannelScale:
+    """Its methods have no branches, so that an exported graph can follow them with `jax.numpy` for `xp`."""
+
     channel: Channel
     offset: float
     span: float
     contrast: Spread
     noise: Spread
     graininess: Spread
+    # The training images' dark and bright in model units, where noise takes them beyond 0 and 1.
+    reach: tuple[float, float] = (0.0, 1.0)
 
-    def noise_matching(self, profile: Profile, gain: float) -> float:
+    def spanning(self, white: float) -> Self:
+        """With the sensor's zero and white as 0 and 1, unless the images lie far below zero."""
+        dark, bright = self.offset / white, (self.offset + self.span) / white
+        return replace(self, offset=0.0, span=white, reach=(min(0, dark), max(1, bright))) if dark > -1 / 2 else self
+
+    def match(self, profile: Profile, keeps_black: bool, xp: Any = np) -> Match:
+        # Bit depths and number types differ by powers of two, near enough. What is left is matched by the noise.
+        mismatches = self._mismatch(profile, 2.0**BIT_SHIFTS, xp) + RESCALE_EVIDENCE * (BIT_SHIFTS != 0)
+        power = xp.where(mismatches == mismatches.min(), BIT_SHIFTS, BIT_SHIFTS[-1]).min()
+        gain = 2.0 ** (1.0 * power)
+        gain *= self._noise_matching(profile, gain, xp)
+        offset, span = self.offset / gain, self.span / gain
+        dark, bright = ((value - offset) / span for value in (profile.dark, profile.bright))
+        is_raised = (bright > self.reach[1] + OFFSET_SLACK) & (dark > OFFSET_SLACK) & (not keeps_black)
+        # Another camera offset. A clean image's brightness sets the noise added to it, so it is shifted less readily.
+        is_shifted = xp.where(
+            profile.noise > 0, (dark < self.reach[0] - OFFSET_SLACK) | is_raised, abs(dark - 0.5) >= 1
+        )
+        return Match(mismatches.min(), power, gain, xp.where(is_shifted, profile.dark, offset), span)
+
+    def _noise_matching(self, profile: Profile, gain: Any, xp: Any) -> Any:
         """The least further gain that brings an image's noise among the training images'."""
         noise, contrast = gain * profile.noise, gain * (profile.bright - profile.dark)
-        if not noise or not self.noise[0]:
-            return 1.0
-        most = max(1.0, MOST_CONTRAST * self.contrast[2] / contrast) if contrast else math.inf
-        return min(most, float(np.clip(noise, self.noise[0], self.noise[2])) / noise)
+        most = xp.maximum(1, MOST_CONTRAST * self.contrast[2] / (contrast + TINY))
+        wanted = xp.clip(noise, self.noise[0], self.noise[2]) / (noise + TINY)
+        return xp.where((noise > 0) & (self.noise[0] > 0), xp.minimum(most, wanted), 1)
 
-    def mismatch(self, profile: Profile, gain: float) -> float:
+    def _mismatch(self, profile: Profile, gain: Any, xp: Any) -> Any:
         """How far, in log units, an image multiplied by `gain` lies outside the training images."""
         noise, contrast = gain * profile.noise, gain * (profile.bright - profile.dark)
         # Too little contrast says less than too much: the field may just be empty.
-        contrast_weight = 0.5 if contrast < self.contrast[0] and noise else 1.0
-        off_centre = _log_distance(noise, self.noise[1], self.noise[1])
+        contrast_weight = xp.where((contrast < self.contrast[0]) & (noise > 0), 0.5, 1)
         return (
-            _log_distance(noise, self.noise[0], self.noise[2])
-            + contrast_weight * _log_distance(contrast, self.contrast[0], self.contrast[2])
-            + 0.1 * off_centre
-            + 0.05 * _log_distance(contrast, self.contrast[1], self.contrast[1])
+            _log_distance(noise, self.noise[0], self.noise[2], xp)
+            + contrast_weight * _log_distance(contrast, self.contrast[0], self.contrast[2], xp)
+            + 0.1 * _log_distance(noise, self.noise[1], self.noise[1], xp)
+            + 0.05 * _log_distance(contrast, self.contrast[1], self.contrast[1], xp)
         )
 
 
-def _log_distance(value: float, lowest: float, highest: float) -> float:
-    return max(0.0, math.log(lowest / value), math.log(value / highest)) if value > 0 and lowest > 0 else 0.0
+def _log_distance(value: Any, lowest: float, highest: float, xp: Any = np) -> Any:
+    own, low, high = (xp.log(xp.maximum(one, TINY)) for one in (value, lowest, highest))
+    return xp.where((value > 0) & (lowest > 0), xp.maximum(0, xp.maximum(low - own, own - high)), 0)
 
 
 def _spread(values: Sequence[float]) -> Spread:
@@ -186,7 +233,7 @@ class LearnedScaling(Scaling):
         scales, keeps_black = [], keeps_black and colours == 3
         for channel, seen in sorted(profiles.items()):
             offset, span = _offset_and_span(merge(seen), keeps_black)
-            spreads = (
+            spreads: Any = (
                 _spread(values)
                 for values in zip(*((p.bright - p.dark, p.noise, p.graininess) for p in seen), strict=True)
             )
@@ -208,7 +255,9 @@ class LearnedScaling(Scaling):
     def from_fields(cls, **stored: Any) -> Self:
         scales = []
         for scale in stored["channels"]:
-            spreads = (tuple(scale[name]) for name in ("contrast", "noise", "graininess"))
+            spreads: Any = (
+                tuple(scale[name]) for name in ("contrast", "noise", "graininess", "reach") if name in scale
+            )
             scales.append(ChannelScale(Channel(*scale["channel"]), scale["offset"], scale["span"], *spreads))
         return cls(stored["colours"], tuple(scales), stored.get("keeps_black", False))
 
@@ -230,22 +279,10 @@ class LearnedScaling(Scaling):
         """The conversion for an image that may be on another intensity scale, or of a channel not trained on."""
         known = self.as_trained(channel)
         indices = [known.index] if known else range(len(self.channels))
-        # Bit depths and number types differ by powers of two, near enough. What is left is matched by the noise.
-        _, index, gain = min(
-            (self.channels[index].mismatch(profile, 2.0**power) + (RESCALE_EVIDENCE if power else 0), index, 2.0**power)
-            for index in indices
-            for power in range(-64, 65)
-        )
-        scale = self.channels[index]
-        remarks = [] if gain == 1 else ["on another intensity scale than the model's, so rescaled for it and back."]
-        gain *= scale.noise_matching(profile, gain)
-        offset, span = scale.offset / gain, scale.span / gain
-        dark, bright = ((value - offset) / span for value in (profile.dark, profile.bright))
-        is_raised = bright > 1 + OFFSET_SLACK and dark > OFFSET_SLACK and not self.keeps_black
-        # A clean image's brightness sets the noise that is added to it, so it is shifted less readily.
-        is_shifted = dark < -OFFSET_SLACK or is_raised if profile.noise else not -0.5 < dark < 1.5
-        if is_shifted:  # Another camera offset.
-            offset = profile.dark
+        matches = {index: self.channels[index].match(profile, self.keeps_black) for index in indices}
+        index = min(matches, key=lambda index: matches[index].mismatch)
+        scale, (_, power, gain, offset, span) = self.channels[index], map(float, matches[index])
+        remarks = ["on another intensity scale than the model's, so rescaled for it and back."] if power else []
         tolerance = math.log(UNLIKE_FACTOR)
         if _log_distance(gain * profile.noise, scale.noise[0], scale.noise[2]) > tolerance:
             remarks.append(UNLIKE.format("weaker"))

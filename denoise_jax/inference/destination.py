@@ -1,5 +1,6 @@
 """Where results go: their names, what must never be overwritten, and keeping other commands out."""
 
+import itertools
 import os
 import unicodedata
 from collections import Counter
@@ -9,28 +10,32 @@ from pathlib import Path
 
 from denoise_jax.atomic import exclusive
 from denoise_jax.errors import UserError, first_few
+from denoise_jax.images.formats.base import suffix_of
+from denoise_jax.images.formats.table import folder_format
 
 
 def result_paths(root: Path, suffixes: Mapping[Path, Sequence[str]], output: Path) -> dict[Path, Path]:
     """Mirror the files under `root`. Each keeps its suffix if that is among its own, and else takes the first."""
 
-    def usual(file: Path) -> Path:
-        path = output / file.relative_to(root)
-        return path if path.suffix.lower() in suffixes[file] else path.with_suffix(suffixes[file][0])
+    def named(file: Path, repeats: int = 0) -> Path:
+        """With its own suffix so many times in the stem."""
+        path, own = output / file.relative_to(root), suffix_of(file)
+        stem, typed = path.name[: len(path.name) - len(own)], path.name[len(path.name) - len(own) :]
+        suffix = typed if own in suffixes[file] else suffixes[file][0]
+        return path.with_name(stem + f"_{typed[1:]}" * repeats + suffix)
 
     def spelling(path: Path) -> str:
         """Windows and macOS take names that differ in case or in how accents are encoded for the same file."""
         return unicodedata.normalize("NFC", str(path)).casefold()
 
-    wanted = {file: usual(file) for file in suffixes}
+    wanted = {file: named(file) for file in suffixes}
     claims = Counter(spelling(path) for path in wanted.values())
     taken = set(claims)
     for original, path in wanted.items():
         if claims[spelling(path)] > 1:
-            while spelling(path) in taken:
-                path = path.with_stem(f"{path.stem}_{original.suffix[1:]}")
-            taken.add(spelling(path))
-            wanted[original] = path
+            others = (named(original, repeats) for repeats in itertools.count(1))
+            wanted[original] = next(other for other in others if spelling(other) not in taken)
+            taken.add(spelling(wanted[original]))
     return wanted
 
 
@@ -52,8 +57,13 @@ def check_results(inputs: Sequence[Path], results: Sequence[Path], output: Path)
     originals = {identity(path) for path in inputs if path.exists()}
     if clashes := [path for path in existing if identity(path) in originals]:
         raise UserError(f"Results would replace inputs ({first_few(clashes)}). Choose an OUTPUT outside INPUT.")
-    if folders := [path for path in existing if path.is_dir()]:
-        raise UserError(f"{folders[0]} is a folder, where a result should go. Choose another OUTPUT.")
+    # An image that is a folder is copied, and replaced, with all that it holds.
+    sources, targets = ({path.resolve() for path in own if path.is_dir()} for own in (inputs, existing))
+    for paths, folders in ((results, sources), (inputs, targets)):
+        if nested := [path for path in paths if folders and folders.intersection(path.resolve().parents)]:
+            raise UserError(f"{nested[0]} lies inside another image's folder. Choose an OUTPUT outside INPUT.")
+    if folders := {path for path in existing if path.is_dir() and not folder_format(path)}:
+        raise UserError(f"{min(folders)} is a folder, where a result should go. Choose another OUTPUT.")
     for folder in {path.parent for path in results}:
         _missing_folders(folder, output)
 

@@ -1,30 +1,32 @@
 """Denoising files: doing only what is missing, and carrying on past a bad file."""
 
-import hashlib
 import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from denoise_jax import progress
+from denoise_jax import progress, remote
 from denoise_jax.atomic import atomic_path, remove_partial_files
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.feed import sources
 from denoise_jax.images.files import find_inputs, open_files
-from denoise_jax.images.formats.base import TIFF_SUFFIXES, Changes, ImageFile
-from denoise_jax.images.formats.stamps import add_stamp, read_stamp
-from denoise_jax.images.formats.table import format_by_suffix
-from denoise_jax.images.image import Image, PixelSource, Position
+from denoise_jax.images.formats.base import TIFF_SUFFIXES, Changes, ImageFile, suffix_of
+from denoise_jax.images.formats.stamps import append_marks, read_stamp
+from denoise_jax.images.formats.table import folder_format, format_by_name
+from denoise_jax.images.image import Image, PixelSource, Place, Position
 from denoise_jax.images.sequences import find_sequences, stacked
 from denoise_jax.inference import destination
+from denoise_jax.inference.ledger import Entry, read_back
 from denoise_jax.inference.model import Model
 from denoise_jax.inference.number_types import check_choice, result_types
+from denoise_jax.inference.plane_by_plane import PlaneByPlane
+from denoise_jax.inference.stamping import Stamper
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +39,21 @@ class FolderJob:
     ) -> None:
         """With `sequence`, numbered files are the planes of stacks along that axis."""
         check_choice(dtype)
-        self.location, self._inputs = str(source), find_inputs(source)
-        self._output, self._overwrite, self._choice = output, overwrite, dtype
+        self.location, source = remote.address(source) or str(source), remote.local(source)
+        self._inputs = find_inputs(source)
+        self._output, self._overwrite, self._choice = remote.local_only(output), overwrite, dtype
         is_single = self._inputs == [source]
-        self._root = source.parent if is_single else source
-        self._is_named = is_single and format_by_suffix(output.suffix) is not None and not output.is_dir()
+        self.root = source.parent if is_single else source
+        looks_like_file = format_by_name(output) or suffix_of(output) == suffix_of(source) != ""
+        self._is_named = is_single and bool(folder_format(output) if output.is_dir() else looks_like_file)
         self._dtypes: dict[Image, np.dtype] = {}
-        self._hash = cache(_hash_file)
+        self.is_folder = not is_single
         self.unreadable: list[Path] = []
+        self.keeps_ledger = False  # Set it to have `entries` after `apply`.
+        self.denoiser: PlaneByPlane | None = None  # That `apply` used.
+        self._entries: dict[Path, Entry] = {}
+        self._written: set[Path] = set()
+        self._writing: Entry | None = None
         self.files = list(open_files(self._inputs, self._skip))
         self.results: dict[Path, Path] = {}  # By input, once checked.
         self.present = 0  # How many of them an earlier command left.
@@ -55,6 +64,7 @@ class FolderJob:
         if sequence and not self._sequences:
             raise UserError(f"{source} holds no files whose names differ only in a number. Leave --sequence out.")
         self._stacks({file.path: file.images for file in self.files})
+        self._stamper = Stamper([*([part.path for part in file.parts] for file in self.files), *self._sequences])
 
     def _stacks(self, images: Mapping[Path, Sequence[Image]]) -> dict[tuple[Path, ...], Image]:
         """The sequences of those files."""
@@ -63,6 +73,7 @@ class FolderJob:
 
     def _skip(self, path: Path, error: UserError) -> None:
         self.unreadable.append(path)
+        self._entries[path] = Entry(path, error=str(error))
         if len(self.unreadable) == len(self._inputs):
             raise error
         log.error("%s", error)
@@ -93,7 +104,7 @@ class FolderJob:
             for path in paths[1:]:
                 del readable[path]
             readable[paths[0]] = [stack]
-        return sources.from_files(Path(self.location), readable)
+        return sources.from_files(self.root if self.is_folder else self._inputs[0], readable)
 
     def check(self, model: Model | None) -> list[ImageFile]:
         """Refuse what cannot be done, and list the files that lack a result. `model` is None until it is trained."""
@@ -112,36 +123,71 @@ class FolderJob:
         in_the_way = [*(self.results[part.path] for part in missing), *self._other_formats()]
         destination.refuse_existing(in_the_way, self._overwrite, why)
         self.present = len(parts) - len(missing)
-        return missing
+        order = {path: at for at, path in enumerate(path for paths in self._sequences for path in paths)}
+        return sorted(missing, key=lambda part: order.get(part.path, -1))
+
+    @property
+    def folder(self) -> Path:
+        """That the results go in."""
+        return self._output.parent if self._is_named else self._output
 
     def apply(self, model: Model) -> int:
         """Write the missing results, and return how many those were."""
-        missing, written, lost = self.check(model), 0, defaultdict(list)
-        changes = Changes(self._dtypes, {path.name: result.name for path, result in self.results.items()})
-        for folder in () if self._is_named else {path.parent for path in self.results.values()}:
+        missing = self.check(model)
+        self.clear_partial_files()
+        with self.denoising(model, missing) as denoised:
+            self.write(model, missing, denoised)
+        return self.finish(model, missing)
+
+    def clear_partial_files(self) -> None:
+        for folder in () if self._is_named else {self._output, *(path.parent for path in self.results.values())}:
             remove_partial_files(folder, in_depth=False)
-        images = dict.fromkeys(image for part in missing for image in part.images)
-        with self._denoising(model, list(images)) as denoised:
-            order = {path: at for at, path in enumerate(path for paths in self._sequences for path in paths)}
-            for part in sorted(missing, key=lambda part: order.get(part.path, -1)):
-                result = self.results[part.path]
-                try:
-                    with atomic_path(result) as partial:
-                        for name in part.write_as(partial, result.suffix, denoised, changes):
-                            lost[name].append(part.path)
-                        add_stamp(partial, self._stamp(part, model))
-                    written += 1
-                except UserError as error:
-                    self._skip(part.path, error)
-        for path in self._other_formats():
-            path.unlink()
+
+    def write(self, model: Model, parts: Sequence[ImageFile], denoised: PixelSource) -> None:
+        changes = Changes(self._dtypes, {path.name: own.name for path, own in self.results.items()})
+        lost = defaultdict(list)
+        for part in parts:
+            result, self._writing = self.results[part.path], Entry(part.path)
+            own = replace(changes, note=model.note(part.images), stamp=self._stamp(part, model))
+            try:
+                with atomic_path(result) as partial:
+                    for name in part.write_as(partial, suffix_of(result), denoised, own):
+                        lost[name].append(part.path)
+                    if not (part.holds_stamp and suffix_of(result) in part.result_suffixes):
+                        append_marks(partial, own.marks)
+                self._written.add(part.path)
+                if self._writing.planes:
+                    self._entries[part.path] = self._writing
+            except UserError as error:
+                self._skip(part.path, error)
+                if self.denoiser:
+                    self.denoiser.forget(part.images)
+        self._writing = None
         for name, paths in lost.items():
             log.warning("%s: not carried over: %s.", first_few(paths), name)
-        return written
+
+    def finish(self, model: Model, missing: Sequence[ImageFile]) -> int:
+        """Once all hosts have written theirs: how many of those results are there now."""
+        for path in self._other_formats():
+            path.unlink()
+        for part in missing:
+            is_known = part.path in self._written or part.path in self._entries
+            if not is_known and not self._is_result(self.results[part.path], part, model):
+                self._skip(part.path, UserError(f"{part.path} cannot be read. Another host's log has the cause."))
+        return len({part.path for part in missing} - set(self.unreadable))
+
+    def entries(self) -> list[Entry]:
+        """Results that an earlier command left are read back, and measured like the new ones."""
+        assert self.denoiser
+        for file in self.files:
+            if earlier := [part for part in file.parts if part.path in self.results and part.path not in self._entries]:
+                results = [self.results[part.path] for part in file.parts if part.path in self.results]
+                self._entries |= read_back(file, earlier, results, self.denoiser)
+        return [entry for _, entry in sorted(self._entries.items())]
 
     @contextmanager
-    def _denoising(self, model: Model, images: Sequence[Image]) -> Iterator[PixelSource]:
-        """As the model's, but a member of a sequence is denoised as part of its stack."""
+    def denoising(self, model: Model, parts: Sequence[ImageFile], more: Sequence[Place] = ()) -> Iterator[PixelSource]:
+        """As the model's, for `parts` and then `more`. A member of a sequence is denoised as part of its stack."""
         by_path = {file.path: file.images for file in self.files}
         places = {
             by_path[path][0]: (stack, (at,))
@@ -149,60 +195,52 @@ class FolderJob:
             for at, path in enumerate(paths)
         }
 
-        def place(image: Image) -> tuple[Image, Position]:
-            return places.get(image, (image, ()))
+        def place(image: Image, position: Position) -> Place:
+            stack, at = places.get(image, (image, ()))
+            return stack, at + position
+
+        def watch(*seen: Any) -> None:
+            if self.keeps_ledger and self._writing:
+                self._writing.add(*seen)
 
         # A member that is empty keeps its type even if the others become floats.
         dtypes = dict(self._dtypes)
         for image, (stack, _) in places.items():
             dtypes[stack] = dtypes[image] if dtypes[image] != image.dtype else dtypes.get(stack, image.dtype)
-        with model.denoising(list({place(image)[0]: None for image in images}), dtypes) as denoised:
-            yield lambda image, position: denoised(place(image)[0], place(image)[1] + position).astype(
-                dtypes[image], copy=False
-            )
+        wanted = [place(*own) for own in (*(own for part in parts for own in part.places_to_write()), *more)]
+        with model.denoising(wanted, dtypes, watch) as denoised:
+            self.denoiser = denoised
+            yield lambda image, position: denoised(*place(image, position)).astype(dtypes[image], copy=False)
 
     def _result_paths(self, parts: Sequence[ImageFile]) -> dict[Path, Path]:
         suffixes = {part.path: part.suffixes_for(Changes(self._dtypes)) for part in parts}
         if not self._is_named:
-            return destination.result_paths(self._root, suffixes, self._output)
-        (file,), suffix = parts, self._output.suffix.lower()
+            return destination.result_paths(self.root, suffixes, self._output)
+        (file,), suffix = parts, suffix_of(self._output)
         if suffix not in (*file.result_suffixes, *TIFF_SUFFIXES):
-            raise UserError(
-                f"The result of {file.path} is a {file.result_suffixes[0]} file. Name it so, or name a folder."
-            )
+            usual = next(filter(None, file.result_suffixes))
+            raise UserError(f"The result of {file.path} is a {usual} file. Name it so, or name a folder.")
         is_held = suffix in (*suffixes[file.path], *TIFF_SUFFIXES)
         return {file.path: self._output if is_held else self._output.with_suffix(TIFF_SUFFIXES[0])}
 
     def _other_formats(self) -> list[Path]:
         """Results for the same names that were written with another `dtype`."""
         wanted = {path.resolve() for path in (*self.results.values(), *self._inputs)}
-        changeable = [result for path, result in self.results.items() if path.suffix.lower() not in TIFF_SUFFIXES]
-        others = (result.with_suffix(suffix) for result in changeable for suffix in (".png", TIFF_SUFFIXES[0]))
+        parts = (part for file in self.files for part in file.parts if not part.holds_floats)
+        others = dict.fromkeys(
+            self.results[part.path].with_suffix(suffix)
+            for part in parts
+            if part.path in self.results and part.result_suffixes != TIFF_SUFFIXES
+            for suffix in (part.result_suffixes[0], TIFF_SUFFIXES[0])
+        )
         return [] if self._is_named else [path for path in others if path.resolve() not in wanted and read_stamp(path)]
 
     def _is_result(self, path: Path, part: ImageFile, model: Model) -> bool:
         return bool(found := read_stamp(path)) and found == self._stamp(part, model)
 
-    @cached_property
-    def _sequence_hashes(self) -> dict[Path, tuple[str, ...]]:
-        """The result of a member depends on the other members."""
-        hashes: dict[Path, tuple[str, ...]] = {}
-        for paths in self._sequences:
-            joined = hashlib.sha256(" ".join([str(self._sequence), *map(self._hash, paths)]).encode()).hexdigest()
-            hashes.update(dict.fromkeys(paths, (joined,)))
-        return hashes
-
     def _stamp(self, file: ImageFile, model: Model) -> str:
-        inputs = [self._hash(part.path) if part.path.is_file() else part.digest() for part in file.parts]
-        inputs += self._sequence_hashes.get(file.path, ())
-        dtypes = [self._dtypes[image].name for image in file.images]
-        return hashlib.sha256(" ".join([*inputs, model.digest, *dtypes]).encode()).hexdigest()
-
-
-def _hash_file(path: Path) -> str:
-    """All of it, unlike a run's fingerprint: a result must not pass for that of a file that differs in one plane."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        dtypes = (self._dtypes[image].name for image in file.images)
+        return self._stamper(file.path, str(self._sequence), model.digest, *dtypes)
 
 
 def _decoded(image: Image, is_kept: bool) -> Image:

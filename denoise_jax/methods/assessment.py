@@ -7,6 +7,8 @@ from typing import Any
 # The two verdicts that shared code acts on. Any other word is the method's own, and counts as a success.
 FAILED = "failed"  # Nothing is denoised.
 DOUBTFUL = "doubtful"  # Python logs a warning.
+# The topics that a report opens with. It measures them itself unless the method has readings on them.
+NOISE, SPOTS = "noise", "spots"
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Reading:
     label: str
     value: str
     note: str = ""  # How to read the value.
+    topic: str = ""
 
     def __str__(self) -> str:
         return f"{self.label}: {self.value}"
@@ -30,6 +33,11 @@ class Assessment:
     kept_stage: str  # Whose model is the run's.
     readings: Sequence[Reading] = ()
     details: Mapping[str, Any] = field(default_factory=dict)  # For scripts: further keys of `run.assessment()`.
+    answer: str = ""  # The verdict in plain words.
+
+    @property
+    def is_alarming(self) -> bool:
+        return self.verdict in (FAILED, DOUBTFUL)
 
     def __str__(self) -> str:
         lines = (f"Verdict: {self.verdict}. {self.reason}", f"Stage kept: {self.kept_stage}", *map(str, self.readings))
@@ -46,4 +54,5 @@ class Assessment:
         verdict, reason, kept_stage, readings = (
             details.pop(key) for key in ("verdict", "reason", "kept_stage", "readings")
         )
-        return cls(verdict, reason, kept_stage, [Reading(**reading) for reading in readings], details)
+        answer = details.pop("answer", "")
+        return cls(verdict, reason, kept_stage, [Reading(**reading) for reading in readings], details, answer)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -68,3 +69,6 @@ class StoredModel:
     method: str
     scaling: Scaling
     export: Export
+    # Once it was read from a folder.
+    checksum: str = ""
+    folder: Path | None = None

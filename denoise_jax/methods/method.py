@@ -1,11 +1,14 @@
 """A method, as the shared code sees it. Making one imports no heavy library, so that configs load at once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ml_collections import ConfigDict
+
+from denoise_jax.config import flatten
+from denoise_jax.registry import METHODS
 
 if TYPE_CHECKING:
     import jax
@@ -14,6 +17,27 @@ if TYPE_CHECKING:
     from denoise_jax.feed.sources import Source
     from denoise_jax.methods.export import Export, StoredModel
     from denoise_jax.methods.plan import Plan
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a run's record says of how a model was made. It is empty for a model outside its run."""
+
+    config: Mapping[str, Any] = field(default_factory=dict)  # With dotted keys.
+    steps: Mapping[str, int] = field(default_factory=dict)  # By stage.
+    planes: int = 0
+    recipe: int = 0
+    stage: str = ""  # The model's.
+
+    @property
+    def has_synthetic_noise(self) -> bool:
+        return bool(self.config["data.clean"]) and not self.config["data.noisy"]
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any], stage: str = "") -> "Training":
+        steps = {own["name"]: own["steps"] for own in record["stages"]}
+        newer = flatten(METHODS[record["config"]["method"]].defaults())  # Keys that the run's version lacked.
+        return cls(newer | record["config"], steps, record["pictures"], record["recipe"], stage)
 
 
 @dataclass(frozen=True)
@@ -32,3 +56,8 @@ class Method:
     shipped: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
     # Raise it when the same config comes to train differently. Runs of an earlier recipe open, but do not resume.
     recipe: int = 1
+    # Keys besides `effort` that only set how long it trains. Raising one extends a run.
+    length_keys: tuple[str, ...] = ()
+    # For the report: sentences for a paper's methods section, and the beginnings of keys that had no effect on a run.
+    describe: Callable[[Training], str] | None = None
+    unused_keys: Callable[[Training], Sequence[str]] = lambda training: ()

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 from denoise_jax.feed.dataset import Dataset
 from denoise_jax.methods.assessment import Assessment, Reading
 from denoise_jax.methods.stage import Results, Stage
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Section:
 
     title: str
     caption: str
-    figure: Figure
+    figure: "Figure"
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,9 @@ class Stage(Generic[State, StageBatch]):
     step: Callable[[State, StageBatch, jax.Array], tuple[State, Metrics]]
     export: Callable[[State], Export]
     is_previewed: bool = True  # Whether TensorBoard shows its model at work, which compiles that network once more.
+    is_validated: bool = True  # False if its model is only that of the stage before.
+    keeps_best: bool = False  # Also the model that scored best on `data.validation`. Never in a blind method.
+    resume: Callable[[State], State] = lambda state: state  # Brings a stored state up to date with `steps`.
 
 
 def holding_stage(name: str, export: Export, scaling: Scaling) -> Stage[tuple[()], tuple[()]]:

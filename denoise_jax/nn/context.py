@@ -27,7 +27,7 @@ class Context(struct.PyTreeNode):
 def resample(images: jax.Array, places: jax.Array) -> jax.Array:
     """NHWC images at `places`, N x ... x 2 of rows and columns, by quadratic interpolation. Whole places are exact."""
     n, height, width, colours = images.shape
-    places = places.clip(0, np.array([height - 1, width - 1]))
+    places = places.clip(0, jnp.array([height - 1, width - 1]))
     nearest = jnp.rint(places).astype(int)
     off = places - nearest
     weights = (off * (off - 1) / 2, 1 - off * off, off * (off + 1) / 2)
@@ -44,7 +44,8 @@ def resample(images: jax.Array, places: jax.Array) -> jax.Array:
 
 def _warp(images: jax.Array, flow: jax.Array) -> jax.Array:
     """A flow is 2 x N x height x width."""
-    return resample(images, jnp.moveaxis(jnp.indices(images.shape[1:3])[:, None] + flow, 0, -1))
+    height, width = images.shape[1:3]
+    return resample(images, jnp.stack([flow[0] + jnp.arange(height)[:, None], flow[1] + jnp.arange(width)], axis=-1))
 
 
 def _refined(both: jax.Array, coarser: jax.Array, _: int, flow: jax.Array) -> jax.Array:

@@ -4,37 +4,55 @@ A long chain of filters written as sums of slices takes XLA ten times as long to
 """
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import cache, lru_cache, reduce
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.ndimage import correlate1d
 
-Filter = Callable[[np.ndarray], np.ndarray]  # Along the first axis.
+# Along the first axis, of a NumPy array. It is JAX's only in an export, where a side is a symbol.
+Filter = Callable[[Any], Any]
 
 
 def filtered(planes: jax.Array, *filters: Filter) -> jax.Array:
     """With each filter applied down and across, in that order."""
     down, across = (
-        reduce(lambda matrix, own: own(matrix), filters, np.eye(side, dtype=np.float32)) for side in planes.shape[-2:]
+        _matrix(side, filters) if isinstance(side, int) else _applied(filters, jnp.eye(side))
+        for side in planes.shape[-2:]
     )
     return jnp.matmul(down, planes) @ across.T
 
 
+@lru_cache(maxsize=128)
+def _matrix(side: int, filters: tuple[Filter, ...]) -> np.ndarray:
+    return _applied(filters, np.eye(side, dtype=np.float32))
+
+
+def _applied(filters: tuple[Filter, ...], rows: Any) -> Any:
+    return reduce(lambda matrix, own: own(matrix), filters, rows)
+
+
+@cache
 def taps(*weights: float) -> Filter:
     """A weighted mean, which repeats the edge."""
-    return partial(correlate1d, weights=np.divide(weights, sum(weights)), axis=0, mode="nearest")
+
+    def mean(rows: Any) -> Any:
+        radius, count = len(weights) // 2, rows.shape[0]
+        padded = rows.__array_namespace__().concat([rows[:1]] * radius + [rows] + [rows[-1:]] * radius)
+        return sum(weight * padded[at : at + count] for at, weight in enumerate(weights)) / sum(weights)
+
+    return mean
 
 
 def box(radius: int) -> Filter:
     return taps(*[1] * (2 * radius + 1))
 
 
-def halve(rows: np.ndarray) -> np.ndarray:
+def halve(rows: Any) -> Any:
     return (rows[::2] + rows[1::2]) / 2
 
 
-def double(rows: np.ndarray) -> np.ndarray:
+def double(rows: Any) -> Any:
     """By linear interpolation."""
     return taps(1, 2, 1)(rows.repeat(2, axis=0))

@@ -17,7 +17,7 @@ from flax import linen as nn
 
 from denoise_jax.errors import UserError
 from denoise_jax.nn.context import Context
-from denoise_jax.nn.parallel import compute_dtype
+from denoise_jax.nn.parallel import compute_dtype, true_float32
 from denoise_jax.nn.types import BatchStats, Params, Variables
 from denoise_jax.registry import NETWORKS
 
@@ -58,6 +58,10 @@ def takes_context(network: nn.Module) -> bool:
     return getattr(network, "takes_context", False)
 
 
+def removes_hot_pixels(network: nn.Module) -> bool:
+    return getattr(network, "removes_hot_pixels", False)
+
+
 def _if_any(context: Context | None) -> dict[str, Any]:
     return {"context": context} if context else {}
 
@@ -78,7 +82,8 @@ def apply_network(
     network: nn.Module, variables: Variables, images: jax.Array, channel: jax.Array, context: Context | None = None
 ) -> jax.Array:
     """In evaluation mode. Equal networks, such as those of a run's rounds, share one compiled program."""
-    return jnp.asarray(network.apply(variables, images, channel, **_if_any(context)))
+    with true_float32():
+        return jnp.asarray(network.apply(variables, images, channel, **_if_any(context)))
 
 
 def apply_training(

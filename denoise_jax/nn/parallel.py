@@ -1,5 +1,6 @@
 """What a training step must know of the devices it runs on."""
 
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 import jax
@@ -13,6 +14,11 @@ DEVICE_AXIS = "devices"  # Batch norm needs it as `axis_name`, or its statistics
 def mean_over_devices(tree: Tree) -> Tree:
     """Average gradients or metrics inside a step, so that every device makes the same update."""
     return jax.lax.pmean(tree, DEVICE_AXIS)
+
+
+def true_float32() -> AbstractContextManager[object]:
+    """While tracing. Left alone, GPUs multiply float32 as TF32, and TPUs as bfloat16."""
+    return jax.default_matmul_precision("float32")
 
 
 def compute_dtype(precision: str) -> DTypeLike:

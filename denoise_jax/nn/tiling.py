@@ -1,6 +1,6 @@
 """Cutting a plane into tiles of a few fixed sizes, and joining the results without seams."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,10 @@ class TilePolicy:
     halo: int
     blend: int = 0
 
+    @property
+    def stride(self) -> int:
+        return (self.size - 2 * self.halo - self.blend) // ALIGNMENT * ALIGNMENT
+
 
 @dataclass(frozen=True)
 class Span:
@@ -41,8 +45,7 @@ def spans(length: int, policy: TilePolicy) -> list[Span]:
     padded = -(-length // SIZE_STEP) * SIZE_STEP
     size = min(padded, policy.size)
     source = np.pad(np.arange(length), (0, padded - length), mode="symmetric")
-    stride = (policy.size - 2 * policy.halo - policy.blend) // ALIGNMENT * ALIGNMENT
-    starts = [*range(0, padded - size, stride), padded - size]
+    starts = [*range(0, padded - size, policy.stride), padded - size]
     # How much of each pixel is left to the tiles from this one on: 0 before its halo, 1 after the blend.
     position = np.arange(length)
     taken_over = [np.clip((position - start - policy.halo + 1) / (policy.blend + 1), 0, 1) for start in starts[1:]]
@@ -55,18 +58,19 @@ def spans(length: int, policy: TilePolicy) -> list[Span]:
 
 
 def map_tiles(
-    function: Callable[[Tile], np.ndarray], shape: tuple[int, ...], policy: TilePolicy
+    function: Callable[[Iterable[Tile]], Iterator[np.ndarray]], shape: tuple[int, ...], policy: TilePolicy
 ) -> Iterator[tuple[slice, np.ndarray]]:
-    """Apply `function` tile by tile, and yield the joined float32 result in bands of rows to bound the memory."""
+    """`function` gives each tile's result in turn. They are joined in float32, in bands of rows to bound the memory."""
     height, width, colours = shape
     rows, columns = spans(height, policy), spans(width, policy)
+    results = function(np.ix_(row.source, column.source) for row in rows for column in columns)
     unfinished = np.zeros((0, width, colours), np.float32)
     for row, stop in zip(rows, [*(row.start for row in rows[1:]), height], strict=True):
         band = np.zeros((len(row.weights), width, colours), np.float32)
         band[: len(unfinished)] = unfinished
         for column in columns:
             weights = np.outer(row.weights, column.weights)[..., None]
-            result = function(np.ix_(row.source, column.source))
+            result = next(results)
             band[:, column.start :][:, : weights.shape[1]] += weights * result[: weights.shape[0], : weights.shape[1]]
         yield slice(row.start, stop), band[: stop - row.start]
         unfinished = band[stop - row.start :]

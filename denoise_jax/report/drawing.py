@@ -6,6 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from denoise_jax.report.shading import shades
+
 WIDTH_INCHES = 11
 
 
@@ -15,20 +17,10 @@ def new_figure(rows: int, columns: int, aspect: float = 1.0) -> tuple[Figure, np
     return figure, np.asarray(figure.subplots(rows, columns, squeeze=False))
 
 
-def shades(plane: np.ndarray, black: float, white: float) -> np.ndarray:
-    """RGB from 0 to 1."""
-    return np.broadcast_to(np.nan_to_num((plane - black) / ((white - black) or 1)).clip(0, 1), (*plane.shape[:2], 3))
-
-
 def show(axes: Axes, plane: np.ndarray, black: float, white: float, title: str) -> None:
     axes.imshow(shades(plane, black, white), interpolation="nearest")
     axes.set_title(title, parse_math=False)
     axes.set_axis_off()
-
-
-def display_range(plane: np.ndarray) -> tuple[float, float]:
-    black, white = np.percentile(plane, [0.2, 99.8])
-    return float(black), float(white)
 
 
 def mosaic(patches: np.ndarray) -> np.ndarray:

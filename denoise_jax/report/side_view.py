@@ -7,8 +7,9 @@ import numpy as np
 from denoise_jax.feed.dataset import Dataset
 from denoise_jax.methods.export import Export
 from denoise_jax.methods.plan import Section
-from denoise_jax.report.drawing import display_range, new_figure, shades
-from denoise_jax.report.preview import before_and_after
+from denoise_jax.report.drawing import new_figure
+from denoise_jax.report.preview import preview
+from denoise_jax.report.shading import display_range, shades
 
 MOST_PLANES = 24
 
@@ -18,7 +19,11 @@ def side_view(export: Export, data: Dataset) -> list[Section]:
     axis, planes = data.run_of_planes(MOST_PLANES)
     if len(planes) < 2:
         return []
-    before, after = np.stack([before_and_after(export, data, plane) for plane in planes], axis=1)
+    trials = [preview(export, data, plane) for plane in planes]
+    shown = [
+        [own.conversion.to_model(pixels, own.noisy.valid) for pixels in (own.stored, own.result)] for own in trials
+    ]
+    before, after = np.stack(shown, axis=1)
     row = int(after.std(axis=2).mean(axis=(0, 2)).argmax())
     before, after = before[:, row], after[:, row]
     figure, grid = new_figure(1, 2, aspect=0.45)

@@ -7,6 +7,7 @@ from tensorboardX import SummaryWriter
 
 from denoise_jax.feed.dataset import Dataset
 from denoise_jax.methods.export import Export
+from denoise_jax.report.pictures import Picture
 from denoise_jax.report.preview import preview
 
 
@@ -19,7 +20,8 @@ class Board:
         """Whatever an earlier job logged after step `start` is hidden, since those steps will be done again."""
         self.close()
         # An absolute path cannot be taken for a cloud address, such as "s3:".
-        self._writer = SummaryWriter(str(self._folder.absolute() / stage), purge_step=start + 1, flush_secs=10)
+        folder = str(self._folder.absolute() / stage)
+        self._writer = SummaryWriter(folder, purge_step=start + 1, flush_secs=10, filename_suffix=f".{start:09}")
 
     def add_scalars(self, step: int, scalars: dict[str, float]) -> None:
         assert self._writer
@@ -31,7 +33,8 @@ class Board:
         if self._data is None:
             return
         for number, loaded in enumerate(self._data.showcase(1), 1):
-            panels = np.concatenate(list(preview(export, self._data, loaded).values()), axis=1)
+            picture = Picture.of(preview(export, self._data, loaded))
+            panels = np.concatenate([picture.before, picture.after, picture.removed], axis=1)
             self._writer.add_image(f"before_after_residual/{number}", panels, step, dataformats="HWC")
 
     def flush(self) -> None:

@@ -1,7 +1,7 @@
 """A run at a glance, as `inspect`, a notebook and the report show it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from html import escape
 from typing import Any
 
@@ -26,12 +26,13 @@ class Overview:
                 "step": f"{stage['step']} of {stage['steps']}",
                 "seconds": f"{stage['seconds']:.0f}",
                 "parameters": f"{stage['parameters']:,}" if stage["finished"] else "",
+                "checksum": stage.get("checksum", "")[:12],
                 "metrics": ", ".join(f"{metric} {value:.5g}" for metric, value in stage["metrics"].items()),
             }
             for stage in summary["stages"]
         ]
         return cls(
-            f"{name}: {summary['method']}, {state}, on {summary['devices']}{planes}",
+            f"{name}: {summary['method']} of version {summary['version']}, {state}, on {summary['devices']}{planes}",
             stages,
             [Reading(**reading) for reading in summary["readings"]],
             Assessment.from_json(summary["assessment"]) if summary["assessment"] else None,
@@ -40,7 +41,7 @@ class Overview:
     def __str__(self) -> str:
         lines = [self.headline]
         for stage in self.stages:
-            size = f", {stage['parameters']} parameters" if stage["parameters"] else ""
+            size = f", {stage['parameters']} parameters, checksum {stage['checksum']}" if stage["parameters"] else ""
             lines.append(f"  {stage['stage']}: step {stage['step']}, {stage['seconds']} s{size}")
             if stage["metrics"]:
                 lines.append(f"    {stage['metrics']}")
@@ -50,10 +51,14 @@ class Overview:
         page = ""
         if own := self.assessment:
             readings = [Reading("Stage kept", own.kept_stage), *own.readings]
-            page += html_table(f"Verdict: {own.verdict}. {own.reason}", list(map(asdict, readings)), has_header=False)
+            page += html_table(f"Verdict: {own.verdict}. {own.reason}", _rows(readings), has_header=False)
         if self.findings:
-            page += html_table("Found before training", list(map(asdict, self.findings)), has_header=False)
+            page += html_table("Found before training", _rows(self.findings), has_header=False)
         return page + html_table(self.headline, self.stages)
+
+
+def _rows(readings: Sequence[Reading]) -> list[dict[str, str]]:
+    return [{"label": own.label, "value": own.value, "note": own.note} for own in readings]
 
 
 def html_table(caption: str, rows: Sequence[Mapping[str, Any]], has_header: bool = True) -> str:

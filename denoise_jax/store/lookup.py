@@ -5,11 +5,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from denoise_jax import remote
+from denoise_jax.config import RECORD
 from denoise_jax.errors import UserError
 from denoise_jax.methods.assessment import FAILED
 from denoise_jax.registry import METHODS
-from denoise_jax.store.models import holds_model
-from denoise_jax.store.runs import Run
+from denoise_jax.store.models import DESCRIPTION, holds_model
+from denoise_jax.store.runs import SNAPSHOT, Run
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +29,11 @@ def find_models(name: str | os.PathLike[str], stage: str | None = None) -> Seque
 
 def find_model(path: str | os.PathLike[str], stage: str | None = None) -> Path:
     """The model folder that `--model`, `dj.load` and `init_from` mean by a run, a checkpoint or a model folder."""
-    folder = Path(path)
+    if (found := remote.address(path)) and remote.exists(f"{found}/{RECORD}"):
+        return _model_of_run(Run(found), stage)
+    if found and not any(remote.exists(f"{found}/{name}") for name in (DESCRIPTION, f"{SNAPSHOT}/{DESCRIPTION}")):
+        raise UserError(f"{found} is not a run folder. Give the --workdir of a training.")
+    folder = remote.local(path)
     if stage is None and holds_model(folder):
         return folder
     if stage is None and (model := Run.model_of_checkpoint(folder)):
@@ -42,9 +48,13 @@ def _model_of_run(run: Run, stage: str | None) -> Path:
     """
     models = {name: folder for name in run.stages if (folder := run.newest_model(name))}
     if not models:
-        raise UserError(f"{run.path} has saved no model yet. Wait for it, or repeat its training command to resume it.")
+        raise UserError(f"{run.name} has saved no model yet. Wait for it, or repeat its training command to resume it.")
     if stage is not None and stage not in models:
-        raise UserError(f"{run.path} has no model of a stage {stage!r}. It has {', '.join(models)}.")
+        # The best one, and what a stage had before the run was extended.
+        others = {own.name: own for own in sorted(run.model("").glob("*")) if holds_model(own)}
+        if stage not in others:
+            raise UserError(f"{run.name} has no model of a stage {stage!r}. It has {', '.join(models | others)}.")
+        return others[stage]
     assessment = run.read_assessment()
     finished = [name for name in models if models[name] == run.model(name)]
     chosen = stage or (assessment.kept_stage if assessment else (finished or list(models))[-1])
@@ -53,9 +63,9 @@ def _model_of_run(run: Run, stage: str | None) -> Path:
             f"{run.model(chosen)} is missing. Restore it, or repeat the training command to export it again."
         )
     if chosen not in finished:
-        log.warning("%s is not finished; using step %s of %s.", run.path, models[chosen].parent.name, chosen)
+        log.warning("%s is not finished; using step %s of %s.", run.name, models[chosen].parent.name, chosen)
     elif stage is None and run.stages[-1] not in finished:
-        log.warning("%s is not finished; using its stage %s.", run.path, chosen)
+        log.warning("%s is not finished; using its stage %s.", run.name, chosen)
     if stage is None and assessment and assessment.verdict == FAILED:
-        log.warning("%s failed its own check: %s", run.path, assessment.reason)
+        log.warning("%s failed its own check: %s", run.name, assessment.reason)
     return models[chosen]

@@ -31,7 +31,7 @@ def _run_from_1(record: Document) -> Document:
         _reading(f"Noise in channel {number}", ", ".join(f"{name} {value:.5g}" for name, value in noise.items()))
         for number, noise in enumerate(record.get("noise_model", ()), 1)
     ]
-    return {**record, "recipe": 1, "readings": readings}
+    return {**record, "version": "0.1.0", "recipe": 1, "readings": readings}
 
 
 def _assessment_from_1(assessment: Document) -> Document:

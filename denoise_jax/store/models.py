@@ -1,7 +1,7 @@
 """An exported model on disk: `model.json` says how to build and apply it, and `weights.npz` holds its arrays."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from denoise_jax.atomic import atomic_path, write_json
 from denoise_jax.errors import UserError
 from denoise_jax.images.scaling import SCALINGS
+from denoise_jax.installation import version
 from denoise_jax.methods.export import Export, StoredModel
 from denoise_jax.nn.networks import hashable
 from denoise_jax.nn.tiling import TilePolicy
@@ -37,6 +38,7 @@ def save(folder: Path, model: StoredModel) -> None:
     arrays = named_arrays(export)
     description = {
         "format": migrations.MODEL.current,
+        "version": version(),
         "method": model.method,
         "network": export.network_name,
         "arguments": export.arguments,
@@ -53,7 +55,7 @@ def save(folder: Path, model: StoredModel) -> None:
 
 
 def load(folder: Path) -> StoredModel:
-    return unpack(read(folder))
+    return replace(unpack(read(folder)), folder=folder)
 
 
 def read(folder: Path) -> Packed:
@@ -62,7 +64,7 @@ def read(folder: Path) -> Packed:
         migrations.MODEL.check(description.get("format"), folder)
         with np.load(folder / WEIGHTS, allow_pickle=False) as stored:
             arrays = dict(stored)
-        if description.pop("checksum") != checksum(arrays, json.dumps(description, sort_keys=True)):
+        if (stated := description.pop("checksum")) != checksum(arrays, json.dumps(description, sort_keys=True)):
             raise ValueError("its checksum does not match")
     except UserError:
         raise
@@ -71,7 +73,7 @@ def read(folder: Path) -> Packed:
             f"The model in {folder} is damaged ({error}). Restore it from a copy, or delete that folder and repeat the "
             "training command to export it again."
         ) from error
-    return migrations.MODEL.upgrade({**description, "arrays": arrays}, folder)
+    return migrations.MODEL.upgrade({**description, "checksum": stated, "arrays": arrays}, folder)
 
 
 def unpack(packed: Packed) -> StoredModel:
@@ -79,4 +81,6 @@ def unpack(packed: Packed) -> StoredModel:
     arguments = {name: hashable(value) for name, value in packed["arguments"].items()}
     tiles = TilePolicy(**packed["tiles"])
     export = Export(packed["network"], arguments, tiles, tree["variables"], tree.get("extras", {}), packed["settings"])
-    return StoredModel(packed["method"], SCALINGS[scaling.pop("kind")].from_fields(**scaling), export)
+    return StoredModel(
+        packed["method"], SCALINGS[scaling.pop("kind")].from_fields(**scaling), export, packed["checksum"]
+    )

@@ -8,16 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from denoise_jax.atomic import exclusive, remove_partial_files, write_json, write_text
+from denoise_jax import remote
+from denoise_jax.atomic import exclusive, remove, remove_partial_files, write_json, write_text
+from denoise_jax.config import RECORD
 from denoise_jax.errors import UserError, first_few
+from denoise_jax.installation import version
 from denoise_jax.methods.assessment import FAILED, Assessment
 from denoise_jax.store import migrations, models
 from denoise_jax.store.display import Overview
 
-PATH_KEYS = ("data.noisy", "data.clean", "data.unpaired", "init_from")
+PATH_KEYS = ("data.noisy", "data.clean", "data.unpaired", "data.validation", "init_from")
 # The fingerprint stands for the sources, so data may move. The rest may have to change with the hardware.
-FREE_KEYS = (*PATH_KEYS, "checkpoint_seconds", "precision", "microbatches")
+FREE_KEYS = (*PATH_KEYS, "checkpoint_seconds", "validations", "precision", "microbatches")
+REPORT, ASSESSMENT = "report.html", "assessment.json"
 SNAPSHOT = "model"
+BEST = "best"  # Among a run's models, the one that scored best on `data.validation`.
 START_AGAIN = "Choose another --workdir, or delete that folder to start again."
 
 
@@ -33,31 +38,37 @@ class Settings:
     config: dict[str, Any]
     defaults: dict[str, Any]  # The method's. They stand for keys that are newer than the run.
     recipe: int
+    length_keys: tuple[str, ...] = ()  # If only these differ, the run is extended.
 
 
 class Run:
-    """A run folder, finished or not."""
+    """A run folder, finished or not. Of one in a bucket, `path` is a copy as of now."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
-        self.report = self.path / "report.html"
+        found = remote.address(path)
+        self.name, self.path = found or str(Path(path)), remote.cached(found) if found else Path(path)
+        if found and remote.exists(f"{found}/{RECORD}"):
+            remote.pull(found, self.path)
+        elif found:
+            remove(self.path / RECORD)
+        self.report = self.path / REPORT
         self.tensorboard = self.path / "tensorboard"
-        self._record = self.path / "run.json"
+        self._record = self.path / RECORD
         self._metrics = self.path / "metrics.jsonl"
-        self._assessment = self.path / "assessment.json"
+        self._assessment = self.path / ASSESSMENT
         self._lock = self.path / ".lock"
 
     def __fspath__(self) -> str:
-        return str(self.path)
+        return self.name
 
     def __repr__(self) -> str:
-        return f"Run({str(self.path)!r})"
+        return f"Run({self.name!r})"
 
     def _repr_html_(self) -> str:
         return self.overview().html()
 
     def overview(self) -> Overview:
-        return Overview.of(str(self.path), self.summary())
+        return Overview.of(self.name, self.summary())
 
     def checkpoints(self, stage: str) -> Path:
         return self.path / "checkpoints" / stage
@@ -82,6 +93,14 @@ class Run:
         is_last = any((own["name"], str(own["steps"])) == (stage, folder.name) for own in run.record()["stages"])
         return run.model(stage) if is_last and run.is_finished(stage) else None
 
+    @classmethod
+    def holding(cls, model: Path | None) -> tuple["Run", str] | None:
+        """The run and the stage that a finished model's folder belongs to, unless it was moved."""
+        if model and model.absolute().parent.name == "models":
+            run = cls(model.absolute().parents[1])
+            return (run, model.name) if run._record.is_file() and model.name in (*run.stages, BEST) else None
+        return None
+
     def newest_model(self, stage: str) -> Path | None:
         if self.is_finished(stage):
             return self.model(stage)
@@ -90,7 +109,7 @@ class Run:
 
     def record(self) -> dict[str, Any]:
         if not self._record.is_file():
-            raise UserError(f"{self.path} is not a run folder. Give the --workdir of a training.")
+            raise UserError(f"{self.name} is not a run folder. Give the --workdir of a training.")
         return migrations.RUN.upgrade(self._read_json(self._record), self.path)
 
     def _read_json(self, path: Path) -> dict[str, Any]:
@@ -111,38 +130,54 @@ class Run:
         """Whether its model is final. The report is the last thing that a run writes."""
         return self._record.is_file() and self.report.is_file()
 
-    def check_settings(self, settings: Settings) -> None:
-        """Refuse a folder that holds anything but an earlier part of this same run."""
+    @property
+    def headway(self) -> int:
+        """It grows as the run goes on, and is 0 where there is none."""
+        return sum(path.stat().st_size for path in (self._record, self._metrics) if path.is_file())
+
+    def check_settings(self, settings: Settings) -> bool:
+        """Refuse a folder that holds anything but an earlier part of this same run. True if its length has changed."""
         if not self._record.is_file():
             if self.path.is_file() or any(not path.name.startswith(".") for path in self.path.glob("*")):
-                raise UserError(f"{self.path} is not empty and is not a run folder. Choose another --workdir.")
-            return
+                raise UserError(f"{self.name} is not empty and is not a run folder. Choose another --workdir.")
+            return False
         record = self.record()
         if record["config"]["method"] == settings.config["method"] and record["recipe"] != settings.recipe:
             raise UserError(
-                f"{self.path} cannot go on: it was started by a version in which {settings.config['method']} trained "
+                f"{self.name} cannot go on: it was started by a version in which {settings.config['method']} trained "
                 "differently. Its models still serve as --model, and as --config.init_from with another --workdir."
             )
         before, now = json.loads(json.dumps([settings.defaults | record["config"], settings.config]))
         changed = [key for key in sorted(now) if before.get(key) != now[key] and key not in FREE_KEYS]
-        if changes := [f"{key} was {before.get(key)}, now {now[key]}" for key in changed]:
-            raise UserError(f"{self.path} was started with another config ({first_few(changes)}). {START_AGAIN}")
+        if changes := [
+            f"{key} was {before.get(key)}, now {now[key]}" for key in changed if key not in settings.length_keys
+        ]:
+            raise UserError(f"{self.name} was started with another config ({first_few(changes)}). {START_AGAIN}")
+        return bool(changed)
 
     @contextmanager
     def start(self, settings: Settings, fingerprint: str, **details: Any) -> Iterator[None]:
         """Create or resume the run, and keep other jobs out of it meanwhile."""
-        with exclusive(self._lock, f"Another job is training in {self.path}. Wait for it, or use another --workdir."):
+        with exclusive(self._lock, f"Another job is training in {self.name}. Wait for it, or use another --workdir."):
             self.check_settings(settings)
             if not self._record.is_file():
-                versions = {"format": migrations.RUN.current, "recipe": settings.recipe}
-                write_json(self._record, {**versions, "config": settings.config, "fingerprint": fingerprint, **details})
+                versions = {"format": migrations.RUN.current, "version": version(), "recipe": settings.recipe}
+                self.save_record({**versions, "config": settings.config, "fingerprint": fingerprint, **details})
             elif self.record()["fingerprint"] != fingerprint:
-                raise UserError(f"{self.path} was started on other data. {START_AGAIN}")
+                raise UserError(f"{self.name} was started on other data. {START_AGAIN}")
             elif not all(map(self.is_finished, self.stages)):
                 # In today's format, so that an earlier version does not take the new checkpoints for damaged ones.
-                write_json(self._record, self.record())
+                self.save_record(self.record())
             remove_partial_files(self.path)
             yield
+
+    def save_record(self, record: dict[str, Any]) -> None:
+        write_json(self._record, record)
+
+    def reopen(self) -> None:
+        """Take back its conclusion, so that it can go on."""
+        for path in (self.report, self._assessment):
+            path.unlink(missing_ok=True)
 
     def metrics(self) -> list[dict[str, Any]]:
         """One row per logged step. A last line without its newline is still being written, or was cut by a kill."""
@@ -187,7 +222,8 @@ class Run:
             last.pop("stage", None)
             state = {"finished": self.is_finished(name), "step": last.pop("step", 0), "seconds": last.pop("seconds", 0)}
             if state["finished"]:
-                state["parameters"] = models.load(self.model(name)).export.parameter_count
+                model = models.load(self.model(name))
+                state["parameters"], state["checksum"] = model.export.parameter_count, model.checksum
                 state["model_bytes"] = (self.model(name) / models.WEIGHTS).stat().st_size
             stages.append({**stage, **state, "metrics": last})
         finished = all(stage["finished"] for stage in stages)

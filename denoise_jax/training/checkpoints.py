@@ -40,7 +40,8 @@ def _seal(arrays: dict[str, np.ndarray]) -> np.ndarray:
 
 def _checkpointer() -> ocp.Checkpointer:
     """One that waits for no other host: each holds the whole state, and only the lead saves it."""
-    alone = ocp.options.MultiprocessingOptions(active_processes={0})
+    own = ocp.multihost.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
     return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 

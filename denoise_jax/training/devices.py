@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from denoise_jax.errors import UserError
 from denoise_jax.methods.stage import Stage, StageBatch, State, Step
-from denoise_jax.nn.parallel import DEVICE_AXIS, mean_over_devices
+from denoise_jax.nn.parallel import DEVICE_AXIS, mean_over_devices, true_float32
 from denoise_jax.nn.types import Metrics
 
 STEPS_AHEAD = 4  # Enough to keep the devices busy, and few enough that a request to stop is met soon.
@@ -72,7 +72,8 @@ def parallel_step(own_step: Step) -> Callable[[Any, Any, jax.Array, int], tuple[
         share = len(jax.tree.leaves(batch)[0])
         examples = jax.lax.axis_index(DEVICE_AXIS) * share + np.arange(share)
         step_key = jax.random.fold_in(jax.random.wrap_key_data(stage_key), number)
-        state, metrics = own_step(state, batch, jax.vmap(jax.random.fold_in, (None, 0))(step_key, examples))
+        with true_float32():
+            state, metrics = own_step(state, batch, jax.vmap(jax.random.fold_in, (None, 0))(step_key, examples))
         return state, mean_over_devices(metrics)
 
     return jax.pmap(step, DEVICE_AXIS, in_axes=(None, 0, None, None), out_axes=None)

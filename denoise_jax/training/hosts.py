@@ -1,6 +1,8 @@
-"""Several processes that train one run. Only the first, the lead, touches the run folder: no disk need be shared."""
+"""Several processes that train one run. Only one, the lead, touches the run folder: no disk need be shared."""
 
 import math
+import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +17,8 @@ LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 SHUTDOWN_SECONDS = 30  # How long a host that has failed alone waits for the others.
 SHORT_MESSAGE = 1024
 
+_lead = 0
+
 
 def join(coordinator: str | None, count: int | None, index: int | None) -> None:
     """Start `jax.distributed`. Without a coordinator, JAX asks Slurm and a TPU VM's metadata server."""
@@ -26,6 +30,8 @@ def join(coordinator: str | None, count: int | None, index: int | None) -> None:
         explicit = {"cluster_detection_method": "deactivate"}  # Or JAX would probe all the same.
         if host in LOOPBACK:  # JAX's default is to listen on every interface.
             explicit["coordinator_bind_address"] = coordinator
+    elif "SLURM_LOCALID" in os.environ and re.fullmatch(r"[^,]+", os.environ.get("CUDA_VISIBLE_DEVICES", "")):
+        explicit = {"local_device_ids": [0]}  # With --gpus-per-task=1. JAX would ask for number SLURM_LOCALID.
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
     try:
         jax.distributed.initialize(coordinator, count, index, shutdown_timeout_seconds=SHUTDOWN_SECONDS, **explicit)
@@ -35,8 +41,15 @@ def join(coordinator: str | None, count: int | None, index: int | None) -> None:
         ) from error
 
 
+def elect(headway: int) -> None:
+    """The host whose disk holds most of the run leads. On a TPU pod, a worker's number can change at a restart."""
+    global _lead
+    if jax.process_count() > 1:
+        _lead = int(multihost_utils.process_allgather(np.uint32(min(headway, 2**32 - 1))).argmax())
+
+
 def is_lead() -> bool:
-    return jax.process_index() == 0
+    return jax.process_index() == _lead
 
 
 def highest(number: int) -> int:
@@ -56,7 +69,7 @@ def on_lead(action: Callable[[], Any]) -> Any:
     try:
         result = action()
     except Exception as error:
-        _broadcast({"error": f"Host 0 stopped: {error}"})
+        _broadcast({"error": f"Host {_lead} stopped: {error}"})
         raise
     return _broadcast({"result": result})["result"]
 
@@ -66,7 +79,7 @@ def _broadcast(message: Any) -> Any:
     length = highest(len(own))
     padded = np.zeros(max(SHORT_MESSAGE, 1 << (length - 1).bit_length()), np.uint8)  # Each size is compiled.
     padded[: len(own)] = own
-    received = multihost_utils.broadcast_one_to_all(padded)
+    received = multihost_utils.broadcast_one_to_all(padded, is_source=is_lead())
     return serialization.msgpack_restore(np.asarray(received, np.uint8)[:length].tobytes())
 
 
@@ -80,6 +93,6 @@ def require_agreement(facts: Any) -> None:
         return math.isclose(one, other, rel_tol=1e-4, abs_tol=1e-9) if are_floats else one == other
 
     differing = [name for name in {**own, **lead} if not agree(own.get(name), lead.get(name))]
-    if (host := highest(jax.process_index() if differing else 0)) > 0:
+    if (host := highest(jax.process_index() if differing else -1)) >= 0:
         where = f"Host {jax.process_index()} differs in {first_few(differing)}" if differing else f"Host {host} differs"
-        raise UserError(f"{where} from host 0. Give every host the same command and the same files.")
+        raise UserError(f"{where} from host {_lead}. Give every host the same command and the same files.")

@@ -50,13 +50,13 @@ class Loop:
         init_key, step_key = jax.random.split(key)
         fresh = stage.init(init_key, results)
         start, leaves = hosts.on_lead(partial(self.journal.begin, stage, fresh))
-        state = jax.tree.unflatten(jax.tree.structure(fresh), leaves)
+        state = stage.resume(jax.tree.unflatten(jax.tree.structure(fresh), leaves))
         if start == stage.steps:
             return state
         count = devices.count_for(stage, self.config.microbatches)
         state, step_key = devices.replicate((state, jax.random.key_data(step_key)), count)
         step, batches = devices.parallel_step(stage.step), devices.share_out(stage.batches(start), count)
-        steps_per_row = min(MOST_STEPS_PER_ROW, max(1, stage.steps // ROWS_PER_STAGE))
+        steps_per_row = _steps_per_row(stage)
         is_alone = jax.process_count() == 1  # Several hosts stop at a row, where they can agree on it.
         pending: list[Metrics] = []
         with progress.task(title, stage.steps, "step", start) as counter:
@@ -77,7 +77,9 @@ class Loop:
         return jax.device_get(state)
 
     def _record(self, stage: Stage, done: int, means: dict[str, float], state: Any, is_stopping: bool) -> None:
-        self.journal.log(stage, done, means)
+        rows = max(1, stage.steps // _steps_per_row(stage) // self.config.validations)
+        is_scored = done == stage.steps or done % (rows * _steps_per_row(stage)) == 0
+        self.journal.log(stage, done, means, state if is_scored else None)
         if is_stopping or done == stage.steps or self.journal.is_checkpoint_due():
             state = jax.device_get(state)
             if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
@@ -85,6 +87,10 @@ class Loop:
             self.journal.save(stage, done, state)
         if is_stopping:
             log.info("\nSaved %s at step %d of %d.", stage.name, done, stage.steps)
+
+
+def _steps_per_row(stage: Stage) -> int:
+    return min(MOST_STEPS_PER_ROW, max(1, stage.steps // ROWS_PER_STAGE))
 
 
 def _finite_means(rows: Sequence[Metrics], stage: str, last_step: int) -> dict[str, float]:

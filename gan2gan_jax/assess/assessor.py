@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from denoise_jax.checks.contrast import contrast_lost
+from denoise_jax.checks.patches import spread_out
 from denoise_jax.methods.assessment import DOUBTFUL, FAILED, Assessment, Reading
 from denoise_jax.methods.stage import Results
 from gan2gan_jax.assess import spike_in, verdict
 from gan2gan_jax.assess.generator import Comparison, Draw, drawing
-from gan2gan_jax.assess.residuals import Trial, contrast_lost
-from gan2gan_jax.noise.statistics import spread_out
+from gan2gan_jax.assess.residuals import Trial
 from gan2gan_jax.noise.survey import Survey
 from gan2gan_jax.noise.windows import Windows, denoise
 from gan2gan_jax.stages.rounds import WGAN
@@ -42,7 +43,7 @@ class Assessor:
 
     def assess(self, results: Results) -> Assessment:
         if self.skipped and not len(self.windows):
-            return Assessment(*self.skipped, TEACHER)
+            return Assessment(*self.skipped, TEACHER, answer=verdict.ANSWERS[self.skipped[0]])
         draw, stages, channels = self._draw(results), [name for name in results if name != WGAN], self._channels()
         estimates, figures = {}, {}
         for channel, windows in channels.items():
@@ -58,7 +59,8 @@ class Assessor:
             readings += _readings(figures[channel][kept], suffix) + spike_in.readings(spots, suffix)
             by_channel.append({**figures[channel][kept], **spots})
         means = {key: float(np.mean([own[key] for own in by_channel])) for key in figures[channel][kept]}
-        return Assessment(word, reason, kept, readings, {**means, "channels": by_channel, "risks": risks})
+        details = {**means, "channels": by_channel, "risks": risks}
+        return Assessment(word, reason, kept, readings, details, verdict.ANSWERS[word])
 
     def _channels(self) -> dict[int, Windows]:
         channels, of_window = np.unique(self.windows.channel).tolist(), self.windows.channel
@@ -69,7 +71,10 @@ class Assessor:
         self, results: Results, channel: int, windows: Windows, estimates: dict[str, np.ndarray], draw: Draw | None
     ) -> dict[str, Figures]:
         """One channel's, by stage."""
-        figures = {name: {"contrast_lost": contrast_lost(windows, estimate)} for name, estimate in estimates.items()}
+        figures = {
+            name: {"contrast_lost": contrast_lost(windows.noisy, estimate, windows.usable_patches)}
+            for name, estimate in estimates.items()
+        }
         if draw:
             trial = Trial.of(windows, [*estimates.values()][-1], draw)
             of_generator = self.comparisons(results)[channel].figures()

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from denoise_jax.checks.patches import rms, spread_out
 from denoise_jax.methods.plan import Section
 from denoise_jax.methods.stage import Results
 from denoise_jax.report.drawing import mosaic, new_figure, show
 from gan2gan_jax.assess.assessor import Assessor
 from gan2gan_jax.assess.generator import Comparison
-from gan2gan_jax.noise.statistics import radial_spectrum, rms, spread_out
+from gan2gan_jax.noise.statistics import radial_spectrum
 from gan2gan_jax.noise.survey import Survey
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
+from denoise_jax.checks.patches import excess_kurtosis, rms, spread_out
 from denoise_jax.nn.types import Variables
 from gan2gan_jax.noise.model import NoiseModel
-from gan2gan_jax.noise.statistics import band_powers, clumping, excess_kurtosis, rms, spread_out
+from gan2gan_jax.noise.statistics import band_powers, clumping
 from gan2gan_jax.noise.survey import Survey
 from gan2gan_jax.noise.windows import CHUNK, WINDOW
 

@@ -1,38 +1,28 @@
-"""The spike-in test: spots of known strength are added to the user's own images, and measured in the result."""
+"""The spike-in test on a run's windows, and the count of spots that pure noise leaves."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from denoise_jax.methods.assessment import Reading
+from denoise_jax.checks import spots
+from denoise_jax.checks.patches import rms, spread_out
+from denoise_jax.methods.assessment import SPOTS, Reading
 from denoise_jax.methods.export import Export
 from gan2gan_jax.assess.generator import Draw
-from gan2gan_jax.noise.bands import PATCH
-from gan2gan_jax.noise.statistics import rms, spread_out
-from gan2gan_jax.noise.windows import CHUNK, WINDOW, Windows, denoise, patches_of
+from gan2gan_jax.noise.windows import CHUNK, WINDOW, Windows, denoise
 
-SPOT_WIDTH = 1.3  # Its standard deviation in pixels: a diffraction-limited spot, sampled as Nyquist asks.
-STRENGTHS = (1, 2, 3, 4, 6, 10, 20)  # Its peak, in standard deviations of the noise around it.
-SURVIVAL = 0.8
 FALSE_SPOT = 2  # Pure noise must leave a peak of this strength to count as a spot.
 
 
 def measure(export: Export, windows: Windows, estimate: np.ndarray, draw: Draw | None) -> dict[str, Any]:
-    """One spot goes in the middle of each patch, in one plane alone. `estimate` is the denoiser's, without spots."""
+    """Each patch gets each strength in turn, in one plane alone. `estimate` is the denoiser's, without spots."""
     chosen = spread_out(np.arange(len(windows)), CHUNK)
     windows, estimate = windows[chosen], estimate[chosen]
-    distance = np.hypot(*(np.indices((PATCH, PATCH)) - PATCH // 2))[..., None]
-    spot, aperture = np.exp(-np.square(distance / SPOT_WIDTH) / 2), distance <= 3 * SPOT_WIDTH
-    stds, count = rms(patches_of(windows.noisy - estimate)), WINDOW // PATCH
-    spots = (stds * spot).reshape(-1, count, count, PATCH, PATCH, 1).swapaxes(2, 3).reshape(-1, WINDOW, WINDOW, 1)
-    rows = []
-    for strength in STRENGTHS:
-        result = denoise(export, windows, windows.noisy + strength * spots)
-        found = (patches_of(result - estimate) / (strength * stds))[windows.usable_patches].mean(axis=(0, 3))[..., None]
-        kept = {"peak": found[PATCH // 2, PATCH // 2, 0], "integrated": found[aperture].sum() / spot[aperture].sum()}
-        rows.append({"strength": strength, **{name: float(share) for name, share in kept.items()}})
+    test = partial(spots.spike_in, partial(denoise, export, windows), windows.noisy, estimate, windows.usable_patches)
+    rows = spots.survival(np.concatenate([test(turn) for turn in range(len(spots.STRENGTHS))]))
     return {"spots": rows, "false_spots_per_megapixel": _false_spots(export, windows, estimate, draw) if draw else None}
 
 
@@ -46,24 +36,8 @@ def _false_spots(export: Export, windows: Windows, estimate: np.ndarray, draw: D
 
 
 def readings(measured: dict[str, Any], suffix: str) -> list[Reading]:
-    def survives(name: str) -> str:
-        lost = [row["strength"] for row in measured["spots"] if row[name] < SURVIVAL]
-        stronger = [strength for strength in STRENGTHS if strength > max(lost, default=0)]
-        return f"from {stronger[0]} times the noise" if stronger else f"not even at {STRENGTHS[-1]} times the noise"
-
-    faint = measured["spots"][STRENGTHS.index(2)]
-    lines = [
-        Reading(
-            f"Spots keep {SURVIVAL:.0%}{suffix}",
-            f"of their peak {survives('peak')}, and of their integrated intensity {survives('integrated')}",
-            f"Spots of std {SPOT_WIDTH} pixels, added to single planes. Do not measure fainter ones on the result",
-        ),
-        Reading(
-            f"A spot at twice the noise keeps{suffix}",
-            f"{faint['peak']:.0%} of its peak and {faint['integrated']:.0%} of its integrated intensity",
-        ),
-    ]
+    lines = spots.readings(measured["spots"], suffix)
     if (false := measured["false_spots_per_megapixel"]) is not None:
         note = f"Peaks above {FALSE_SPOT} times the noise that are left of generated noise on a flat field"
-        lines.append(Reading(f"False spots in pure noise{suffix}", f"{false:.0f} a megapixel", note))
+        lines.append(Reading(f"False spots in pure noise{suffix}", f"{false:.0f} a megapixel", note, SPOTS))
     return lines

@@ -2,10 +2,18 @@
 
 from collections.abc import Mapping
 
+from denoise_jax.checks.contrast import MOST_CONTRAST_LOST
 from denoise_jax.methods.assessment import DOUBTFUL, FAILED
 
 GOOD, PRETRAINED, LITTLE_NOISE = "good", "pretrained", "little noise"
 WORST_FIRST = (FAILED, DOUBTFUL, PRETRAINED, GOOD, LITTLE_NOISE)
+ANSWERS = {  # To the report's question, whether it worked.
+    GOOD: "Yes, as far as can be told without clean images.",
+    PRETRAINED: "The images are denoised, but nothing was learned from them.",
+    LITTLE_NOISE: "There was little to do.",
+    DOUBTFUL: "It is doubtful. Look before you use the results.",
+    FAILED: "No, and no results were written.",
+}
 
 STD_TOLERANCE = 1.3
 SPECTRUM_TOLERANCE = 3.0
@@ -13,7 +21,6 @@ MOST_FIXED_PATTERN = 0.2
 RESIDUAL_TOLERANCE = 2.0
 # In noise variances. Risks are estimated to about half of this, so a smaller lead decides nothing.
 CLEAR_LEAD = 0.02
-MOST_CONTRAST_LOST = 0.25
 MOST_FURTHER_CONTRAST_LOST = 0.03  # Than the teacher loses.
 
 Figures = Mapping[str, float]

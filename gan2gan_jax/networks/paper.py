@@ -1,4 +1,4 @@
-"""The published networks. Images are NHWC in [0, 1]; every weight starts from N(0, 0.02)."""
+"""The published networks. Images are NHWC in [0, 1]; in the W-GAN, every weight starts from N(0, 0.02)."""
 
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from denoise_jax.nn.parallel import DEVICE_AXIS
 LATENT = 128
 PATCH = 64
 WEIGHTS: dict[str, Any] = {"use_bias": False, "kernel_init": nn.initializers.normal(0.02)}
+PYTORCH_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # Its default for convolutions.
 Deconv = partial(nn.ConvTranspose, kernel_size=(4, 4))
 
 
@@ -42,13 +43,15 @@ class DnCNN(nn.Module):
     width: int = 64
     sigmoid: bool = False
     dtype: DTypeLike = jnp.float32
+    pytorch_init: bool = False  # As the authors' denoiser starts.
 
     @nn.compact
     def __call__(self, images: jax.Array, channel: jax.Array | None = None, train: bool = False) -> jax.Array:
-        x = nn.relu(conv(self.width, **WEIGHTS)(images))
+        layer = partial(conv, use_bias=False, kernel_init=PYTORCH_INIT if self.pytorch_init else WEIGHTS["kernel_init"])
+        x = nn.relu(layer(self.width)(images))
         for _ in range(self.depth - 2):
-            x = nn.relu(batch_norm(conv(self.width, dtype=self.dtype, **WEIGHTS)(x), train))
-        result = images - conv(images.shape[-1], **WEIGHTS)(x)
+            x = nn.relu(batch_norm(layer(self.width, dtype=self.dtype)(x), train))
+        result = images - layer(images.shape[-1])(x)
         return nn.sigmoid(result) if self.sigmoid else result
 
 

@@ -99,6 +99,7 @@ class Prior(nn.Module):
     # Each tile has a summary of its own, so neighbours never agree exactly, and are blended.
     tiles: ClassVar = TilePolicy(size=512, halo=16, blend=32)
     removes_hot_pixels: ClassVar = True
+    is_scale_free: ClassVar = True
 
     def setup(self) -> None:
         self.summariser = Summariser()

@@ -8,10 +8,15 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from denoise_jax.nn.convolutions import even_conv
-from denoise_jax.nn.layers import arcsinh
+from denoise_jax.nn.layers import arcsinh, box_mean
 from gan2gan_jax.noise.bands import cosine_basis, hats
 
 WIDTH = 16
+
+
+def _fine(noise: jax.Array) -> jax.Array:
+    """All that either network sees. Shown the coarse part, g1 leaves traces of it, which a denoiser then reads."""
+    return noise - box_mean(box_mean(noise, 1), 1)
 
 
 def _inputs(noise: jax.Array, headroom: jax.Array) -> jax.Array:
@@ -37,9 +42,10 @@ class Refiner(nn.Module):
 
     @nn.compact
     def __call__(self, noise: jax.Array, headroom: jax.Array) -> jax.Array:
-        hidden = nn.silu(even_conv(WIDTH)(_inputs(noise, headroom)))
+        fine = _fine(noise)
+        hidden = nn.silu(even_conv(WIDTH)(_inputs(fine, headroom)))
         gain, shift = jnp.split(even_conv(2 * noise.shape[-1], kernel_init=nn.initializers.zeros)(hidden), 2, axis=-1)
-        return _with_spectrum_of(noise, (1 + gain) * noise + shift)
+        return _with_spectrum_of(noise, noise + gain * fine + shift)
 
 
 class Critic(nn.Module):
@@ -49,7 +55,7 @@ class Critic(nn.Module):
 
     @nn.compact
     def __call__(self, noise: jax.Array, headroom: jax.Array) -> jax.Array:
-        x = _inputs(noise - noise.mean(axis=(1, 2), keepdims=True), headroom)  # Real samples have lost their means.
+        x = _inputs(_fine(noise), headroom)
         for width in self.widths:
             x = nn.leaky_relu(nn.Conv(width, (4, 4), strides=2)(x), 0.2)
         return nn.Dense(1, use_bias=False)(x).sum(axis=(1, 2, 3))

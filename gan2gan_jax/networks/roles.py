@@ -20,6 +20,7 @@ class Networks:
 
 def paper(config: ConfigDict, colours: int) -> Networks:
     dtype = compute_dtype(config.precision)
-    denoiser, critic = DnCNN(17, dtype=dtype), BatchNormCritic(tuple(config.wgan.critic_widths), dtype)
-    g2 = DnCNN(15, sigmoid=config.wgan.sigmoid, dtype=dtype)
-    return Networks(TransposedGenerator(colours), g2, denoiser.clone(), critic, denoiser)
+    settings, (g2_depth, g3_depth) = config.wgan, config.wgan.depths
+    g2, g3 = DnCNN(g2_depth, settings.width, settings.sigmoid, dtype), DnCNN(g3_depth, settings.width, dtype=dtype)
+    critic = BatchNormCritic(tuple(settings.critic_widths), dtype)
+    return Networks(TransposedGenerator(colours), g2, g3, critic, DnCNN(17, dtype=dtype, pytorch_init=True))

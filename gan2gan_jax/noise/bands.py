@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.fft import dct
 
-PATCH = 32  # The side of the patches that spectra are measured on.
+from denoise_jax.checks.patches import PATCH
+
 # In half cycles a patch. The first holds what is constant along that axis: stripes.
 CENTRES = np.array([0, 1, 2, 4, 6, 9, 13, 18, 24, PATCH - 1])
 

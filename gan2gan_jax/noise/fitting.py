@@ -10,11 +10,12 @@ from scipy.fft import dctn, idctn
 from scipy.special import ndtr
 
 from denoise_jax import progress
-from gan2gan_jax.noise.bands import PATCH, from_bands, to_bands
+from denoise_jax.checks.patches import PATCH, box_filter, patches_of
+from gan2gan_jax.noise.bands import from_bands, to_bands
 from gan2gan_jax.noise.fitted import KNOTS, NORMAL_SCORES, FittedNoise
 from gan2gan_jax.noise.spectra import TINY, noise_powers
 from gan2gan_jax.noise.survey import Survey
-from gan2gan_jax.noise.windows import WINDOW, Windows, box, fill_patches, patches_of
+from gan2gan_jax.noise.windows import WINDOW, Windows, fill_patches
 
 HELD_OUT_EVERY = 6  # Of the patches.
 MOST_PIXELS = 100_000  # Of one example, for its distributions.
@@ -32,7 +33,7 @@ def fit(windows: Windows, estimate: np.ndarray) -> Survey[FittedNoise]:
     is_held_out = (np.arange(len(usable)) % HELD_OUT_EVERY == HELD_OUT_EVERY - 1) & (np.diff(window, prepend=-1) == 0)
     is_fitted = fill_patches(np.isin(np.arange(len(windows.usable_patches)), usable[~is_held_out]))
 
-    level, residual = box(estimate, 3), windows.noisy - estimate
+    level, residual = box_filter(estimate, 3), windows.noisy - estimate
     std, tables = _fit_distributions(windows, level, residual, estimate - level, is_fitted)
     stds, detail = patches_of(std)[usable], patches_of(estimate)[usable]
     detail -= detail.mean(axis=(1, 2), keepdims=True)
@@ -65,10 +66,10 @@ def _fit_distributions(
     windows: Windows, level: np.ndarray, residual: np.ndarray, fine_detail: np.ndarray, is_fitted: np.ndarray
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The std of the noise's finest part at each pixel, and the model's tables for it, pixel by pixel."""
-    fine = residual - box(residual, 3)
-    products, power = fine * (fine + fine_detail), box(np.square(fine), 15).clip(TINY)
+    fine = residual - box_filter(residual, 3)
+    products, power = fine * (fine + fine_detail), box_filter(np.square(fine), 15).clip(TINY)
     # The identity is only as good as the teacher, which is best where it found least detail.
-    flatness = np.square(np.square(power / (power + box(np.square(fine_detail), 15).clip(0)))) + 1e-9
+    flatness = np.square(np.square(power / (power + box_filter(np.square(fine_detail), 15).clip(0)))) + 1e-9
     std, fits = np.empty_like(level), []
     for row in progress.track(range(windows.row.max() + 1), "survey", "plane"):
         own = np.flatnonzero(windows.row == row)

@@ -18,7 +18,9 @@ from gan2gan_jax.noise.uniform import UniformNoise
 FEWEST_PATCHES = 8
 PREFERRED_FEWEST = 24
 FEWEST_CANDIDATES = 36
-MOST_CANDIDATES = 40_000
+MOST_CANDIDATES = 60_000
+# In lambda, above the smoothest patch. That much picture raises white noise's standard deviation by under 2%.
+MARGIN = 0.025
 CHUNK_SAMPLES = 2**22
 HOT_PIXEL = 8.0  # Standard deviations.
 
@@ -44,10 +46,13 @@ def scan(example: LoadedExample, side: int, stride: int) -> Iterator[tuple[np.nd
         yield corners[usable], values[usable].astype(np.float32)
 
 
-def thinned_stride(examples: Sequence[LoadedExample], stride: int, most: int) -> int:
-    """The stride, widened if need be so that the search takes seconds however large the set is."""
-    samples = sum(p.pixels["noisy"][..., : p.conversion.colours].size for p in examples)
-    return max(stride, math.ceil(math.sqrt(samples / most)))
+def thinned_stride(examples: Sequence[LoadedExample], side: int, stride: int, most: int) -> int:
+    """The stride, widened if need be so that the search takes under a minute however large the set is."""
+    room = np.array([example.valid.shape for example in examples]) - side
+    room, colours = room[(room >= 0).all(axis=1)], examples[0].conversion.colours
+    while colours * (room // stride + 1).prod(axis=1).sum() > most and stride <= room.max():
+        stride += 1
+    return stride
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class Candidates:
 
 
 def find_candidates(examples: Sequence[LoadedExample], rule: str, side: int, stride: int, most: int) -> Candidates:
-    stride = thinned_stride(examples, stride, max(MOST_CANDIDATES, most))
+    stride = thinned_stride(examples, side, stride, max(MOST_CANDIDATES, most))
     found = [
         (np.full(len(corners), image_index), corners, RULES[rule](values), peakedness(values))
         for image_index, example in enumerate(progress.track(examples, "survey", "plane"))
@@ -90,10 +95,11 @@ def find_candidates(examples: Sequence[LoadedExample], rule: str, side: int, str
     return Candidates(examples, side, image_indices[kept], corners[kept], scores[kept])
 
 
-def choose_threshold(scores: np.ndarray, share: float, wanted: int) -> float:
+def choose_threshold(scores: np.ndarray, share: float, wanted: int, margin: float = math.inf) -> float:
     """No one lambda serves: noise that is spatially correlated scores ten times higher than white noise."""
     count = min(wanted, max(PREFERRED_FEWEST, round(share * len(scores))), len(scores))
-    return float(np.partition(scores, count - 1)[count - 1])
+    ranked = np.sort(scores)
+    return float(np.clip(ranked[0] + margin, ranked[min(count, PREFERRED_FEWEST) - 1], ranked[count - 1]))
 
 
 def select(candidates: Candidates, thresholds: float | np.ndarray, most: int) -> np.ndarray:
@@ -110,7 +116,8 @@ def select(candidates: Candidates, thresholds: float | np.ndarray, most: int) ->
 
 def survey(examples: Sequence[LoadedExample], settings: ConfigDict) -> Survey:
     candidates = find_candidates(examples, settings.rule, settings.size, settings.stride, 4 * settings.wanted)
-    threshold = settings.threshold or choose_threshold(candidates.scores, settings.share, settings.wanted)
+    margin = MARGIN if settings.rule == "wavelet" else math.inf
+    threshold = settings.threshold or choose_threshold(candidates.scores, settings.share, settings.wanted, margin)
     values = candidates.values(select(candidates, threshold, settings.most))
     means, zeros = values.mean(axis=(1, 2), keepdims=True), np.zeros(len(values), np.int32)
     span = examples[0].conversion.stored_span(examples[0].pixels["noisy"].dtype)

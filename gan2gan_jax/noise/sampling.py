@@ -3,12 +3,12 @@
 import jax
 import numpy as np
 
+from denoise_jax.checks.patches import box_filter
 from denoise_jax.errors import UserError
 from denoise_jax.methods.export import Export
 from gan2gan_jax.format_1 import noise as format_1
 from gan2gan_jax.noise.fitted import FittedNoise
 from gan2gan_jax.noise.uniform import UniformNoise
-from gan2gan_jax.noise.windows import box
 
 MODELS = {model.name: model for model in (UniformNoise, FittedNoise)}
 
@@ -19,7 +19,7 @@ def sample_noise(export: Export, clean: np.ndarray, channel: int, key: jax.Array
         raise UserError(
             "This model is the pretrained one, which has learned no noise. Pass stage='wgan' if it has one."
         )
-    level, name = box(clean[None], 3), export.settings["networks"]
+    level, name = box_filter(clean[None], 3), export.settings["networks"]
     if name == "fast":
         return format_1.sample(export.extras, level[0], channel, key)
     model = jax.device_put(MODELS[name].from_extras(export.extras).typical(channel))

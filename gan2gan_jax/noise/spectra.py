@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from gan2gan_jax.noise.bands import PATCH, to_bands
-from gan2gan_jax.noise.windows import WINDOW, box
+from denoise_jax.checks.patches import PATCH, box_filter
+from gan2gan_jax.noise.bands import to_bands
+from gan2gan_jax.noise.windows import WINDOW
 
 FINE = np.s_[..., 4:, 4:]  # In these bands a teacher is seldom wrong, and spectra tell instruments apart.
 LIKE_SPECTRA = 0.25  # Those whose logarithms differ by about this much are alike.
@@ -98,5 +99,5 @@ def _roughness(powers: np.ndarray, frequencies: np.ndarray, places: np.ndarray) 
     grid = np.full((places.max() // side**2 + 1) * side**2, np.median(whole))
     grid[places] = whole
     padded = np.pad(grid.reshape(-1, side, side), [(0, 0), (1, 1), (1, 1)], mode="reflect")
-    around = (9 * box(padded, 3)[:, 1:-1, 1:-1].ravel()[places] - whole) / 8
+    around = (9 * box_filter(padded, 3)[:, 1:-1, 1:-1].ravel()[places] - whole) / 8
     return own + around

@@ -5,10 +5,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.fft import dctn
 
-
-def spread_out(items: np.ndarray, count: int) -> np.ndarray:
-    """At most `count` of the items, evenly spaced."""
-    return items[np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)]
+from denoise_jax.checks.patches import neighbour_correlation
 
 
 def radial_spectrum(noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,27 +25,12 @@ def band_powers(noise: np.ndarray) -> np.ndarray:
     return np.stack([power[:, (radius > low) & (radius <= high)].mean(axis=1) for low, high in pairwise(edges)], -1)
 
 
-def neighbour_correlation(noise: np.ndarray, distance: int = 1) -> float:
-    """Between pixels of a row or a column, averaged over the two directions."""
-    down, across = noise[:, distance:] * noise[:, :-distance], noise[:, :, distance:] * noise[:, :, :-distance]
-    return float((down.mean() + across.mean()) / 2 / (np.square(noise).mean() + 1e-20))
-
-
 def correlation_length(noise: np.ndarray) -> int:
     """The distance in pixels up to which the correlation stays above 0.05; 0 for white noise."""
     longest = noise.shape[1] // 2
     return next((at for at in range(longest) if neighbour_correlation(noise, at + 1) < 0.05), longest)
 
 
-def excess_kurtosis(noise: np.ndarray) -> float:
-    return float(np.square(np.square(noise)).mean() / (np.square(noise).mean() ** 2 + 1e-30) - 3)
-
-
 def clumping(noise: np.ndarray) -> float:
     """The correlation between neighbours' magnitudes. JPEG's blocks and a blurred photon's flash raise it."""
     return neighbour_correlation(np.abs(noise) - np.abs(noise).mean())
-
-
-def rms(noise: np.ndarray) -> np.ndarray:
-    """N x 1 x 1 x 1, and never zero."""
-    return np.sqrt(np.square(noise).mean(axis=(1, 2, 3), keepdims=True)) + 1e-10

@@ -6,21 +6,20 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy.ndimage import uniform_filter
 
 from denoise_jax import progress
+from denoise_jax.checks.patches import PATCH, usable_patches
 from denoise_jax.feed.batch import context_of
 from denoise_jax.feed.dataset import Dataset, LoadedExample
 from denoise_jax.images.hot_pixels import without_hot_pixels
 from denoise_jax.methods.export import Export
 from denoise_jax.nn.context import Context
 from denoise_jax.nn.networks import apply_network, takes_context
+from denoise_jax.nn.parallel import true_float32
 from gan2gan_jax.networks.prior import Prior
 from gan2gan_jax.networks.summary import Summary
-from gan2gan_jax.noise.bands import PATCH
 
 WINDOW = 128
-LEAST_VALID_SHARE = 0.95  # Of a patch. A few filled-in pixels do no harm, and may be everywhere.
 CHUNK = 8  # Windows go through a network this many at a time, so that one compiled program serves any number.
 
 
@@ -46,20 +45,9 @@ class Windows:
         return self.usable[:, ::PATCH, ::PATCH].ravel()
 
 
-def patches_of(windows: np.ndarray) -> np.ndarray:
-    """All their patches, window by window and row by row."""
-    count, colours = WINDOW // PATCH, windows.shape[-1]
-    return windows.reshape(-1, count, PATCH, count, PATCH, colours).swapaxes(2, 3).reshape(-1, PATCH, PATCH, colours)
-
-
 def fill_patches(values: np.ndarray) -> np.ndarray:
     """N x WINDOW x WINDOW, from one value for each patch."""
     return values.reshape(-1, WINDOW // PATCH, WINDOW // PATCH).repeat(PATCH, axis=1).repeat(PATCH, axis=2)
-
-
-def box(images: np.ndarray, side: int) -> np.ndarray:
-    """`layers.box_mean` in NumPy, which has nothing to compile."""
-    return uniform_filter(images, side, axes=(1, 2), mode="nearest")
 
 
 def cut_windows(data: Dataset, most: int, seed: int) -> Windows:
@@ -83,8 +71,7 @@ def cut_windows(data: Dataset, most: int, seed: int) -> Windows:
         conversion, window = examples[number].conversion, np.s_[y : y + WINDOW, x : x + WINDOW]
         pixels, valid = _repaired(examples[number], window)
         noisy, margins = conversion.to_model(pixels, valid), [(0, WINDOW - side) for side in pixels.shape[:2]]
-        shares = patches_of(np.pad(valid, margins)[None, ..., None]).mean(axis=(1, 2, 3))
-        usable = fill_patches(shares >= LEAST_VALID_SHARE)[0]
+        usable = fill_patches(usable_patches(np.pad(valid, margins)[None]))[0]
         if usable.any():
             if beside := [
                 (*_repaired(own, window), step) if own else None for own, step in data.neighbours(examples[number])
@@ -117,7 +104,8 @@ class Seen(NamedTuple):
 
 @partial(jax.jit, static_argnums=0)
 def _apply_prior(prior: Prior, variables: dict, images: np.ndarray, context: Context | None) -> Seen:
-    return Seen(*prior.apply(variables, images, context=context, method="keeping_means"))  # type: ignore[arg-type]
+    with true_float32():
+        return Seen(*prior.apply(variables, images, context=context, method="keeping_means"))  # type: ignore[arg-type]
 
 
 def look_at(export: Export, windows: Windows) -> Seen:

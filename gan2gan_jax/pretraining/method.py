@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from denoise_jax.config import require_positive, shared_defaults
 from denoise_jax.errors import UserError
-from denoise_jax.methods.method import Method
+from denoise_jax.methods.method import Method, Training
 
 COLOURS = {"grey": 1, "rgb": 3}
 SHIPPED = {kind: Path(__file__).parents[1] / "pretrained" / kind for kind in COLOURS}
@@ -31,13 +31,22 @@ def validate(config: ConfigDict) -> None:
         raise UserError(f"kinds is {config.kinds}; it takes grey, rgb or both.")
     if config.crop % 16 or config.crop > 160 or len(config.widths) != 3:
         raise UserError("crop must be a multiple of 16 up to 160, and widths takes three, such as 32,64,96.")
-    if unread := [key for key in ("data.noisy", "data.unpaired", "denoiser") if config[key]]:
+    if unread := [key for key in ("data.noisy", "data.unpaired", "data.validation", "denoiser") if config[key]]:
         raise UserError(f"Pretraining has no use for {unread[0]}. It takes clean photographs, as data.clean.")
+
+
+def describe(training: Training) -> str:
+    photographs = " and photographs" if training.config.get("data.clean", True) else ""
+    return (
+        f"The model was pretrained on generated pictures{photographs} with simulated noise, and was not adapted to "
+        "these images. That departs from the published GAN2GAN, which learns from the noisy images themselves."
+    )
 
 
 METHOD = Method(
     defaults=defaults,
     validate=validate,
     plan=lambda config, _, initial: import_module("gan2gan_jax.pretraining.recipe").plan(config, initial),
+    describe=describe,
     shipped={"pretrained": tuple(SHIPPED.values())},
 )

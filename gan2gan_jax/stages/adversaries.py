@@ -13,9 +13,9 @@ def step_count(config: ConfigDict, samples: int) -> int:
     return scaled_steps(config, config.wgan.epochs * epoch or config.wgan.steps)
 
 
-def generator_adam(rate: float, steps: int) -> optax.GradientTransformation:
-    """Constant for the first third (10 of the paper's 30 epochs), then falling to zero."""
-    return optax.adam(optax.linear_schedule(rate, 0, steps - steps // 3, steps // 3), b1=0.5, b2=0.999)
+def generator_adam(rate: float, steps: int, last_share: float = 0.0) -> optax.GradientTransformation:
+    """Constant for the first third (10 of the paper's 30 epochs), then falling to that share of the rate."""
+    return optax.adam(optax.linear_schedule(rate, last_share * rate, steps - steps // 3, steps // 3), b1=0.5, b2=0.999)
 
 
 def critic_rmsprop(rate: float) -> optax.GradientTransformation:

@@ -15,6 +15,7 @@ import numpy as np
 from flax import struct
 from ml_collections import ConfigDict
 
+from denoise_jax.checks.patches import PATCH
 from denoise_jax.feed.sampler import Sampler, host_share
 from denoise_jax.images.scaling import Scaling
 from denoise_jax.methods.export import Export
@@ -23,7 +24,6 @@ from denoise_jax.nn.networks import jit_once
 from denoise_jax.nn.state import TrainState
 from denoise_jax.nn.types import BatchStats, Metrics, Params
 from gan2gan_jax.networks.refiner import Critic, Refiner
-from gan2gan_jax.noise.bands import PATCH
 from gan2gan_jax.noise.fitted import FittedNoise
 from gan2gan_jax.noise.survey import Survey
 from gan2gan_jax.stages import adversaries, losses
@@ -112,4 +112,5 @@ def stage(
         step=step,
         export=export,
         is_previewed=False,
+        is_validated=False,
     )

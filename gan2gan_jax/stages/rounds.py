@@ -58,18 +58,16 @@ class Round:
     config: ConfigDict
     teacher: nn.Module | None = None
 
-    def teach(self, state: RoundState, batch: Batch, keys: jax.Array) -> StandIns:
+    def teach(self, state: RoundState, batch: Batch) -> StandIns:
         """The paper's stand-ins: the teacher's estimates as they are."""
         assert self.teacher
         clean = jnp.asarray(self.teacher.apply(state.teacher, batch.noisy, batch.channel))
-        # Transposed only now: real noise can differ along rows and columns, and the teacher knows it one way round.
-        clean = jnp.where(jax.vmap(jax.random.bernoulli)(keys)[:, None, None, None], clean.swapaxes(1, 2), clean)
         return StandIns(clean, clean, UniformNoise(), batch.channel, jnp.ones(len(clean)))
 
     def make_pair(self, state: RoundState, batch: Any, keys: jax.Array) -> tuple[StandIns, jax.Array, jax.Array]:
         """The stand-ins, the inputs and their targets."""
-        turn_keys, input_keys, target_keys = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(keys)
-        own: StandIns = self.teach(state, batch, turn_keys) if self.teacher else batch
+        input_keys, target_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
+        own: StandIns = self.teach(state, batch) if self.teacher else batch
 
         def noisy(keys: jax.Array) -> jax.Array:
             alone = own.noise.recorded(own.clean + own.noise.draw_for_rounds(state.g1, keys, box_mean(own.estimate, 1)))
@@ -149,6 +147,7 @@ def stages(
             batches=lambda start: batches(number, teacher, start),
             step=(first if number == 1 else later).step,
             export=export,
+            resume=lambda state: state.replace(steps=np.int32(steps)),
         )
 
     return [

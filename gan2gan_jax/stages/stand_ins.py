@@ -12,12 +12,13 @@ import numpy as np
 from flax import struct
 from ml_collections import ConfigDict
 
+from denoise_jax.checks.patches import box_filter
 from denoise_jax.feed.sampler import Sampler, host_share
 from denoise_jax.methods.export import Export
 from gan2gan_jax.networks.summary import Summary
 from gan2gan_jax.noise.fitted import FittedNoise
 from gan2gan_jax.noise.model import NoiseModel
-from gan2gan_jax.noise.windows import Seen, Windows, box, denoise
+from gan2gan_jax.noise.windows import Seen, Windows, denoise
 
 HALF_BUSY = 0.05  # Detail with this fraction of the noise's variance counts as half way from flat to busy.
 
@@ -35,7 +36,8 @@ def with_texture(noisy: np.ndarray, estimate: np.ndarray, share: float) -> np.nd
     """Give back up to `share` of the residual where the estimate has detail, and none where it is flat."""
     residual = noisy - estimate
     detail, noise = (
-        box(np.square(x).mean(-1, keepdims=True), 7).clip(0) for x in (estimate - box(estimate, 5), residual)
+        box_filter(np.square(x).mean(-1, keepdims=True), 7).clip(0)
+        for x in (estimate - box_filter(estimate, 5), residual)
     )
     return estimate + share * detail / (detail + HALF_BUSY * noise + 1e-20) * residual
 
@@ -56,7 +58,8 @@ def batches(
     maps = [with_texture(noisy, estimate, settings.kept_residual[:number][-1]), estimate]
     if first.fused:
         fused, alone = (
-            box(np.square(own - estimate).mean(-1, keepdims=True), 15).clip(1e-20) for own in (noisy, windows.noisy)
+            box_filter(np.square(own - estimate).mean(-1, keepdims=True), 15).clip(1e-20)
+            for own in (noisy, windows.noisy)
         )
         maps += [np.sqrt(fused / alone).clip(0, 1), np.asarray(first.fused[1].gain).repeat(2, axis=1).repeat(2, axis=2)]
         summaries = first.fused[1].replace(gain=None)

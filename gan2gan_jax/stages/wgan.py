@@ -27,6 +27,8 @@ from gan2gan_jax.noise.survey import Survey
 from gan2gan_jax.noise.uniform import UniformNoise, draw_latent
 from gan2gan_jax.stages import adversaries, losses, rounds
 
+LAST_RATE_SHARE = 0.1  # Where the authors' schedule ends.
+
 
 class WGANBatch(struct.PyTreeNode):
     images: Batch
@@ -176,7 +178,7 @@ def build(networks: Networks, config: ConfigDict, steps: int) -> WGAN:
     settings = config.wgan
     rates = {"noise": settings.noise_learning_rate, "image": settings.learning_rate}
     generator_optimizer = optax.partition(
-        {name: adversaries.generator_adam(rate, steps) for name, rate in rates.items()},
+        {name: adversaries.generator_adam(rate, steps, LAST_RATE_SHARE) for name, rate in rates.items()},
         {"g1": "noise", "g2": "image", "g3": "image"},
     )
     return WGAN(networks, config, generator_optimizer, adversaries.critic_rmsprop(settings.critic_learning_rate))
@@ -194,7 +196,8 @@ def stage(networks: Networks, config: ConfigDict, data: Dataset, survey: Survey)
         crops = data.batches(rounds.WGAN, start, settings.batch_size, settings.crop, transpose=False)
         for step, images in enumerate(crops, start):
             drawn = (sampler.draw(step * settings.batch_size + at) for at in host_share(settings.batch_size))
-            yield WGANBatch(images, np.stack([crop.cut(survey.noise[at]) for at, crop, _ in drawn]))  # type: ignore[arg-type]
+            noise = np.stack([crop.cut(survey.noise[at]) for at, crop, _ in drawn])
+            yield WGANBatch(images, noise - noise.mean(axis=(1, 2), keepdims=True))
 
     return Stage(
         name=rounds.WGAN,

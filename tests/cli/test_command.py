@@ -45,7 +45,7 @@ def test_configs_lists_and_prints_presets(command):
         ("frobnicate", "Unknown verb"),
         ("denoise only_one", "INPUT OUTPUT"),
         ("denoise missing out", "missing does not exist"),
-        ("denoise empty out", "no PNG, TIFF or JPEG"),
+        ("denoise empty out", "There is no DICOM, PNG, TIFF"),
         ("denoise broken out", "a.png cannot be read"),
         ("denoise small out --config=gan2gan_paper --config.data.feeder=memory", "too little to learn from"),
         ("denoise good out --dtype=int8", "auto, same, float32"),

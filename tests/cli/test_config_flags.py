@@ -20,7 +20,7 @@ def resolved(command, monkeypatch, tmp_path):
     """The config that `train` is given for some flags."""
     seen = []
 
-    def stop(config, workdir):
+    def stop(config, workdir, may_extend):
         seen.append(config)
         raise dj.UserError("seen")
 

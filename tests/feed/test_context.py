@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import skimage.data
 import tifffile
 from pictures import psnr, texture
 
@@ -73,7 +74,11 @@ def test_the_default_says_what_it_chose_shows_a_side_view_and_serves_shorter_sta
     assert "from the side (x against t)" in page and "3 plane(s) along t" in page
     (found,) = dj.Run(tmp_path / "out_run").record()["noise_model"]
     assert found["std"] == pytest.approx(0.1, rel=0.05)  # Though no part of the picture is flat.
-    model = dj.load(tmp_path / "out_run")
-    results = (tifffile.imread(tmp_path / "out/a.tif"), model(noisy[:2], "TYX"), model(noisy[0]))
-    whole, two, one = (psnr(255 * own, clean[0]) for own in results)
+    assert psnr(255 * tifffile.imread(tmp_path / "out/a.tif"), clean) > psnr(255 * noisy, clean) + 5
+
+    # On a photograph. On even texture, whether two planes do better than one depends on the seed.
+    model, clean = dj.load(tmp_path / "out_run"), skimage.data.camera()[100:228, 200:328]
+    noisy = (clean / 255 + RNG(1).normal(0, 0.1, noisy.shape)).astype(np.float32)
+    results = (model(noisy, "TYX"), model(noisy[:2], "TYX"), model(noisy[0]))
+    whole, two, one = (psnr(255 * own, clean) for own in results)
     assert whole - 2 > two > one > psnr(255 * noisy, clean) + 5

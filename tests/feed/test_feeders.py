@@ -1,5 +1,7 @@
 import importlib.util
 import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 from pictures import noisy_scene, psnr, save_all, scene
 
 import denoise_jax as dj
-from denoise_jax.feed import examples, sources
+from denoise_jax.feed import examples, sources, visits
 from denoise_jax.feed.dataset import Dataset
 
 
@@ -90,8 +92,22 @@ def test_pairs_are_checked_before_training(tmp_path):
         dataset(noisy, noisy)
 
 
+def test_large_planes_are_decoded_once_a_visit_and_resume_exactly(deep_pairs, monkeypatch):
+    monkeypatch.setattr(visits, "DECODED_PIXELS", 70 * 90 // 4)  # Visits of 16 steps.
+    data, decoded = dataset(deep_pairs, deep_pairs, "tfdata", memory_mb=0), []
+    decode = data._decode
+    monkeypatch.setattr(data, "_decode", lambda index: decoded.append(index) or decode(index))
+    batches = take(data, 0, 64)
+    assert len(decoded) <= 4 * 7 and {int(own) for batch in batches for own in batch.example} == {0, 1, 2}
+    assert len({batch.noisy[0].tobytes() for batch in batches}) > 60
+    jax.tree.map(np.testing.assert_array_equal, take(data, 21, 20), batches[21:41])
+    monkeypatch.setattr("jax.process_count", lambda: 2)
+    monkeypatch.setattr("jax.process_index", lambda: 1)
+    np.testing.assert_array_equal(take(data, 30, 1)[0].noisy, batches[30].noisy[2:])
+
+
 def test_a_file_that_fails_in_mid_stream_is_named(deep_pairs):
-    data = dataset(deep_pairs, deep_pairs, "tfdata")
+    data = dataset(deep_pairs, deep_pairs, "tfdata", memory_mb=0)
     first = int(take(data, 0, 1)[0].example[0])
     (deep_pairs / f"noisy/{(first + 1) % 3}.png").write_text("gone bad")
     with pytest.raises(dj.UserError, match=r"\d\.png cannot be read"):
@@ -161,3 +177,28 @@ def test_plain_pictures_beside_a_stack_of_another_type_keep_a_channel_and_a_rang
     data = dataset(tmp_path)
     assert [picture.conversion.index for picture in data.sample] == [0, 1, 2, 1, 2]
     assert not any(picture.conversion.remarks for picture in data.sample)
+
+
+def test_of_processes_that_share_a_folder_one_prepares_a_set(tmp_path, monkeypatch):
+    from denoise_jax.feed import tfds
+
+    class Builder:
+        data_dir, prepared = str(tmp_path / "set/1.0.0"), ()
+
+        def is_prepared(self):
+            return bool(Builder.prepared)
+
+        def download_and_prepare(self, download_config):
+            time.sleep(0.2)
+            Builder.prepared += (self,)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(tfds._prepare, [Builder() for _ in range(3)]))
+    assert len(Builder.prepared) == 1
+
+    # In a bucket, the others wait for the first.
+    Builder.data_dir, Builder.prepared = "gs://lab/set", ()
+    monkeypatch.setattr("jax.process_index", lambda: 1)
+    monkeypatch.setattr(tfds.time, "sleep", lambda seconds: setattr(Builder, "prepared", ("by the first",)))
+    tfds._prepare(Builder())
+    assert Builder.prepared == ("by the first",)

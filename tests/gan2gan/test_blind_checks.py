@@ -11,13 +11,13 @@ from pictures import noisy_scene, psnr, save_all, scene
 from scipy.ndimage import gaussian_filter
 
 import denoise_jax as dj
+from denoise_jax.checks.contrast import contrast_lost
 from denoise_jax.feed import sources
 from denoise_jax.store import models
 from denoise_jax.store.runs import Run
 from gan2gan_jax import recipe
 from gan2gan_jax.assess import verdict
 from gan2gan_jax.assess.assessor import Assessor
-from gan2gan_jax.assess.residuals import contrast_lost
 from gan2gan_jax.noise.windows import Windows
 
 RNG = np.random.default_rng
@@ -27,8 +27,8 @@ def test_lost_contrast_is_told_from_removed_noise_without_a_noise_model():
     clean = gaussian_filter(RNG(0).normal(0, 300, (8, 128, 128, 1)), 3, axes=(1, 2)) * (np.arange(128) > 64)[:, None]
     zeros = np.zeros(8, int)
     windows = Windows(clean + RNG(1).normal(0, 20, clean.shape), np.ones((8, 128, 128), bool), zeros, zeros, zeros)
-    assert contrast_lost(windows, clean) == pytest.approx(0, abs=0.03)
-    assert contrast_lost(windows, 0.7 * clean) == pytest.approx(0.3, abs=0.03)
+    assert contrast_lost(windows.noisy, clean, windows.usable_patches) == pytest.approx(0, abs=0.03)
+    assert contrast_lost(windows.noisy, 0.7 * clean, windows.usable_patches) == pytest.approx(0.3, abs=0.03)
 
 
 def test_the_last_round_is_kept_unless_an_earlier_one_is_clearly_better():

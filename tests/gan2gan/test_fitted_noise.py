@@ -7,12 +7,12 @@ from pictures import scene
 from scipy.ndimage import gaussian_filter
 
 import denoise_jax as dj
+from denoise_jax.checks.patches import excess_kurtosis, neighbour_correlation
 from denoise_jax.images.arrays import open_array
 from denoise_jax.synthetic_noise import mixture
 from denoise_jax.training.devices import parallel_step, replicate
 from gan2gan_jax import recipe
 from gan2gan_jax.assess.generator import Comparison, drawing
-from gan2gan_jax.noise.statistics import excess_kurtosis, neighbour_correlation
 
 RNG = np.random.default_rng
 RAMP = np.tile(np.linspace(20, 400, 256), (256, 1))

@@ -3,7 +3,7 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
-from pictures import noisy_scene
+from pictures import SIGMA, noisy_scene
 
 import denoise_jax as dj
 from denoise_jax.feed.batch import Batch
@@ -53,13 +53,16 @@ def test_the_preset_has_the_published_schedule():
     assert config.data.feeder == "tfdata"
     config.data.feeder = "memory"
     plan = recipe.plan(config, [("", [open_array(noisy_scene(0, (480, 480)))])], None)
-    patches = plan.findings["noise_model"][0]["smooth_patches"]
     assert [(stage.name, stage.steps, stage.batch_size) for stage in plan.stages] == [
-        ("wgan", 30 * -(-patches // 64), 64),
+        ("wgan", 30 * (10_000 // 64), 64),
         *((f"round_{number}", 30 * (20_500 // 128), 128) for number in (1, 2, 3)),
     ]
     first = next(plan.stages[0].batches(0))
     assert first.images.noisy.shape == first.noise.shape == (64, 64, 64, 1)
+    # Values are divided by 255, each crop loses its own mean, and the samples hold no picture.
+    assert (plan.previewed.scaling.channels[0].offset, plan.previewed.scaling.channels[0].span) == (0, 1)
+    assert np.abs(first.noise.mean(axis=(1, 2))).max() < 1e-6
+    assert 255 * first.noise.std() == pytest.approx(SIGMA, rel=0.03)
 
     # Under a constant gradient, Adam's step is its learning rate.
     optimizer, weight, rates = rounds.make_optimizer(config.rounds, 6), np.zeros(()), []

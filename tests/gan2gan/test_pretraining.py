@@ -9,7 +9,7 @@ from pictures import noisy_scene, save_all, scene
 from scipy import stats
 
 import denoise_jax as dj
-from gan2gan_jax.noise.statistics import excess_kurtosis, neighbour_correlation
+from denoise_jax.checks.patches import excess_kurtosis, neighbour_correlation
 from gan2gan_jax.pretraining.cameras import _demosaic
 from gan2gan_jax.pretraining.detectors import poisson
 from gan2gan_jax.pretraining.pictures import Pictures

@@ -93,7 +93,7 @@ class Slices(ImageFile):
 
 
 def test_a_format_may_be_a_folder_and_read_only(command, blind_run, grey_model, tmp_path, request):
-    FORMATS.append(Format("Slices", (".slices",), (), Slices, is_folder=True))
+    FORMATS.append(Format("Slices", (".slices",), None, Slices, marks=("0.npy",)))
     request.addfinalizer(FORMATS.pop)
     stack = np.stack([noisy_scene(seed) for seed in range(2)])
     (folder := tmp_path / "in/a.slices").mkdir(parents=True)

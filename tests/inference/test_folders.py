@@ -73,10 +73,9 @@ def test_a_folder_with_one_pair_named_like_a_public_set_is_taken_whole(source):
 
 def test_files_are_read_by_their_content_and_the_rest_are_named(command, refusal, source, tmp_path):
     (source / "b.tif").rename(source / "b.qptiff")
-    (source / "cells.zarr/0").mkdir(parents=True)
-    for name in ("scan.czi", "brain.nii", "cells.zarr/.zgroup", "cells.zarr/0/0.0", *(f"{n}.txt" for n in range(9))):
+    for name in ("scan.oib", "brain.hdr", *(f"{n}.txt" for n in range(9))):
         (source / name).write_text("other")
     status, _, errors = command("denoise", source, tmp_path / "out", PRETRAINED)
-    assert status == 0 and all(name in errors for name in ("scan.czi", "brain.nii", "cells.zarr", "0.txt"))
+    assert status == 0 and all(name in errors for name in ("scan.oib", "brain.hdr", "0.txt"))
     np.testing.assert_array_equal(dj.read_image(tmp_path / "out/b.tif"), dj.load("pretrained")(noisy_scene(1)))
-    assert "scan.czi. Export" in refusal("denoise", source / "scan.czi", tmp_path / "more", PRETRAINED)
+    assert "scan.oib. Export" in refusal("denoise", source / "scan.oib", tmp_path / "more", PRETRAINED)

@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter, zoom
 
 import denoise_jax as dj
 from denoise_jax.images.arrays import open_array
+from denoise_jax.images.image import places_of
 from denoise_jax.inference import neighbours
 
 RNG = np.random.default_rng
@@ -104,8 +105,8 @@ def test_each_plane_is_decoded_once_and_only_a_few_are_held(axes, monkeypatch):
     monkeypatch.setattr(
         neighbours.HeldPlanes, "take", lambda own, *rest: (held.append(len(own._held)), take(own, *rest))[1]
     )
-    monkeypatch.setattr("denoise_jax.inference.model.PROFILED_PLANES", 1)
-    with dj.load("pretrained", context=3).denoising([image], {}) as denoised:
+    monkeypatch.setattr("denoise_jax.inference.plane_by_plane.PROFILED_PLANES", 1)
+    with dj.load("pretrained", context=3).denoising(places_of([image]), {}) as denoised:
         for position in image.positions():
             denoised(image, position)
     assert set(reads.values()) == {1} and len(reads) == 28 and max(held) <= 2 * 7

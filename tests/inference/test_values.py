@@ -126,3 +126,12 @@ def test_a_score_is_not_flattered_by_clipping(dtype, low, high, peak):
     reference = np.linspace(low, high, 4096).reshape(64, 64, 1).astype(dtype)
     result = (reference + peak / 10 * (-1) ** np.arange(64)[:, None]).astype(dtype)
     assert score(result, reference)[0] == pytest.approx(20, abs=0.01)
+
+
+def test_beads_on_a_background_of_zeros_keep_their_light():
+    y, x = np.indices((128, 128)) % 32 - 16
+    beads = np.random.default_rng(0).poisson(40 * np.exp(-(y**2 + x**2) / 18) * (np.hypot(y, x) < 7)).astype(np.uint16)
+    noisy = 9 * np.where(np.hypot(y, x) < 7, beads + 1, 0).astype(np.uint16)
+    result = dj.load("pretrained")(noisy, dtype="float32")
+    assert np.abs(result - noisy)[noisy > 0].mean() > 10 and not result[noisy == 0].any()
+    assert result.sum() == pytest.approx(noisy.sum(), rel=0.002)

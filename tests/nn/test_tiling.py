@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,5 +24,5 @@ def test_tiles_cover_each_pixel_once_and_discard_their_halos(length, policy):
 @given(st.integers(1, 700), st.integers(1, 700), POLICIES)
 def test_joining_tiles_gives_the_picture_back(height, width, policy):
     picture = np.random.default_rng(0).random((height, width, 1), np.float32)
-    joined = np.concatenate([band for _, band in map_tiles(picture.__getitem__, picture.shape, policy)])
+    joined = np.concatenate([band for _, band in map_tiles(partial(map, picture.__getitem__), picture.shape, policy)])
     np.testing.assert_allclose(joined, picture, atol=1e-6)

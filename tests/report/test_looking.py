@@ -71,7 +71,7 @@ def test_the_notebooks_run(request, tmp_path, monkeypatch, name, method, figures
 
 def test_the_report_is_self_contained(blind_run, paired_run):
     page = blind_run.report.read_text()
-    for title in ("0.png", "Smooth patches", "Real and generated noise", "Training"):
-        assert f"<h2>{title}</h2>" in page
+    for title in ("Smooth patches", "Real and generated noise", "Training"):
+        assert f"<h3>{title}</h3>" in page
     assert all(link.startswith("data:image/png") for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert "Coarse to fine" in paired_run.report.read_text()

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -11,13 +12,17 @@ import pytest
 LAUNCH = Path(__file__).parents[2] / "launch"
 AWKWARD = "--config.data.noisy=my images/$(touch ran); 'a' \"b\" *"
 RECORDER = f"""#!{sys.executable}
-import json, os, sys
+import json, os, sys, time
 with open(os.environ["CALLS"], "a") as calls:
     print(json.dumps([os.path.basename(sys.argv[0]), *sys.argv[1:]]), file=calls)
+while os.environ.get("LASTS") and sys.argv[0].endswith("denoise-jax"):
+    time.sleep(1)
 sys.exit(int(os.environ.get("STATUS", 0)) if sys.argv[0].endswith("denoise-jax") else 0)
 """
 STAND_INS = {
-    "srun": 'while [[ $1 == --* ]]; do shift; done\n[[ -z ${CANCEL:-} ]] || kill -TERM "$PPID"\n"$@"',
+    "srun": """while [[ $1 == --* ]]; do echo "$1" >&2; shift; done
+[[ -z ${CANCEL:-} ]] || kill -TERM "$PPID"
+"$@" """,
     "sbatch": """while [[ $1 == --* ]]; do [[ $1 != --array=* ]] || last=${1#*=1-}; shift; done
 for id in $(seq "$last"); do SLURM_ARRAY_TASK_ID=$id "$@"; done""",
     "gcloud": """[[ "${*:1:7}" == "compute tpus tpu-vm ssh my-tpu --zone=a-zone --worker=all" ]] || exit 9
@@ -77,8 +82,39 @@ def test_a_sweep_trains_each_line_in_a_folder_of_its_own(launch, tmp_path):
     assert (status, calls) == (2, []) and "another sweep" in errors
 
 
-def test_tpu_workers_get_the_arguments_as_typed(launch):
+def test_only_the_stopped_task_of_an_array_is_requeued(launch):
+    """The array's last task has the array's own id."""
+    array = {"SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "3"}
+    assert launch("train.sbatch", "--workdir=a", STATUS="143", **array)[1][1:] == [["scontrol", "requeue", "7_3"]]
+
+
+@pytest.mark.parametrize(("script", "verb"), [("train.sbatch", "train"), ("apply.sbatch", "denoise")])
+def test_tasks_are_counted_where_slurm_leaves_that_out(launch, script, verb):
+    _, calls, errors = launch(script, AWKWARD, SLURM_JOB_NUM_NODES="2", SLURM_NTASKS_PER_NODE="4")
+    assert calls == [["denoise-jax", verb, AWKWARD, "--distributed"]] and "--ntasks=8" in errors
+
+
+def test_tpu_workers_get_a_python_that_is_new_enough(launch):
     calls = launch("tpu_vm.sh", "my-tpu", "a-zone", "install", "file:///a b.whl")[1]
-    assert calls[-1] == ["pip", "install", "jax[tpu]", "denoise-jax[tfdata] @ file:///a b.whl"]
-    calls = launch("tpu_vm.sh", "my-tpu", "a-zone", "train", "--workdir=a", AWKWARD)[1]
-    assert calls == [["denoise-jax", "train", "--distributed", "--workdir=a", AWKWARD]]
+    assert calls[1][2:] == ["uv", "venv", "--allow-existing", "--python", "3.12", ".denoise-jax"]
+    assert calls[2][-2:] == ["jax[tpu]", "denoise-jax[tfdata] @ file:///a b.whl"]
+
+
+def test_training_on_a_tpu_outlives_ssh_and_starts_once(launch, tmp_path):
+    def soon(condition):
+        return any(condition() or time.sleep(0.02) for _ in range(500))
+
+    def is_free():
+        return not subprocess.run(["flock", "--nonblock", tmp_path / ".denoise-jax/lock", "true"]).returncode
+
+    start = ("tpu_vm.sh", "my-tpu", "a-zone", "train", "--workdir=a", AWKWARD)
+    try:
+        assert launch(*start, LASTS="1")[0] == 0 and soon((tmp_path / "calls").read_text)
+        assert json.loads((tmp_path / "calls").read_text())[1:] == ["train", "--distributed", "--workdir=a", AWKWARD]
+        first = (tmp_path / ".denoise-jax/pid").read_text()
+        launch(*start)
+        time.sleep(0.3)
+        assert not is_free() and (tmp_path / ".denoise-jax/pid").read_text() == first
+    finally:
+        launch("tpu_vm.sh", "my-tpu", "a-zone", "stop")
+    assert soon(is_free)

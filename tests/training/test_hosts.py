@@ -5,19 +5,24 @@ import socket
 import jax
 import numpy as np
 import pytest
-from jobs import finish, start, wait_until
+from jobs import finish, launch, start, wait_until
 from pictures import noisy_scene, psnr, save_all
 
 import denoise_jax as dj
+from denoise_jax.cli import compile_cache, verbs
 from denoise_jax.training import hosts
 from msfn_jax import recipe
 
 
-def start_two(configs, workdir):
-    """Host 1 is given a run folder of its own, as on machines that share no disk."""
+def loopback():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        flags = ("--distributed", f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--hosts=2")
+        return "--distributed", f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--hosts=2"
+
+
+def start_two(configs, workdir):
+    """Host 1 is given a run folder of its own, as on machines that share no disk."""
+    flags = loopback()
     return [start(config, workdir / str(host), *flags, f"--host_id={host}") for host, config in enumerate(configs)]
 
 
@@ -49,8 +54,10 @@ def test_two_hosts_train_msfn_on_tf_data_and_both_stop_when_one_is_told_to(paire
         jobs[1].terminate()
     lead, _ = (finish(job, 143) for job in jobs)
     assert "Saved msfn" in lead[1]
-    lead, _ = (finish(job) for job in start_two([config] * 2, tmp_path))
-    assert "Resuming msfn" in lead[1]
+    # After a restart, the worker whose disk has the run may have another number.
+    run = dj.Run(run.path.rename(tmp_path / "1"))
+    _, lead = (finish(job) for job in start_two([config] * 2, tmp_path))
+    assert "Resuming msfn" in lead[1] and not (tmp_path / "0").exists()
     assert_alike(run, paired_run, noisy_scene(9, colours=3))
 
 
@@ -88,3 +95,31 @@ def test_jax_looks_for_a_cluster_only_when_asked_to(command, refusal, blind_run,
     assert calls[0][0] == (None, None, None) and "cluster_detection_method" not in calls[0][1]
     assert calls[1][1]["cluster_detection_method"] == "deactivate"
     assert calls[1][1]["coordinator_bind_address"] == "127.0.0.1:1"
+
+
+def test_a_task_that_sees_one_gpu_takes_that_one_and_keeps_no_cache_of_its_own(monkeypatch, request):
+    calls = []
+    monkeypatch.setattr("jax.distributed.initialize", lambda *given, **options: calls.append(options))
+    monkeypatch.setattr(compile_cache, "_is_ours", True)
+    request.addfinalizer(lambda: jax.config.update("jax_enable_compilation_cache", True))
+    monkeypatch.setenv("SLURM_LOCALID", "3")
+    for visible in ("3", "0,1,2,3"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+        verbs._join(True, None, None, None)
+    assert [own.get("local_device_ids") for own in calls] == [[0], None]
+    assert not jax.config.jax_enable_compilation_cache
+
+
+def test_two_hosts_share_a_folder_and_a_large_stack(tmp_path):
+    stack = np.stack([noisy_scene(seed) for seed in range(8)])
+    singles = {f"{name}.png": noisy_scene(at) for at, name in enumerate("abyz")}
+    source, model = save_all(tmp_path / "in", {**singles, "m.tif": stack}), dj.load("pretrained", context=0)
+    arguments = ("denoise", source, tmp_path / "out", "--model=pretrained", "--config.context=0", *loopback())
+    lead, other = map(finish, [launch(*arguments, f"--host_id={host}") for host in range(2)])
+    assert "Wrote 5 result(s)" in lead[0] and "6/6" in lead[1] and "Wrote" not in other[0]
+    assert (
+        len(list((tmp_path / "out").iterdir())) == 5
+        and (tmp_path / "out_report.html").read_text().count("<td>z.png") == 1
+    )
+    for path in source.iterdir():
+        np.testing.assert_array_equal(dj.read_image(tmp_path / "out" / path.name), model(dj.read_image(path)))

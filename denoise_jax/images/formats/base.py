@@ -1,7 +1,8 @@
 """What the formats have in common."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -11,7 +12,17 @@ import numpy as np
 
 from denoise_jax.errors import UserError
 from denoise_jax.images.formats.ome import write_ome
-from denoise_jax.images.image import Calibration, Image, PixelSource, Position, Spacing, colour_samples, plane_axes
+from denoise_jax.images.image import (
+    Calibration,
+    Image,
+    PixelSource,
+    Place,
+    Position,
+    Spacing,
+    colour_samples,
+    places_of,
+    plane_axes,
+)
 
 MAX_PLANE_PIXELS = 2**30
 MAX_PLANE_BYTES = 2**33
@@ -28,6 +39,12 @@ class Changes:
 
     dtypes: Mapping[Image, np.dtype] = field(default_factory=dict)  # Where one differs, it is float32.
     names: Mapping[str, str] = field(default_factory=dict)  # The results' file names, by their inputs'.
+    note: str = ""  # That it was denoised, and by what.
+    stamp: str = ""
+
+    @property
+    def marks(self) -> list[str]:
+        return [text for text in (self.note, self.stamp) if text]
 
     def dtype(self, image: Image) -> np.dtype:
         return self.dtypes.get(image, image.dtype)
@@ -44,6 +61,9 @@ class ImageFile:
 
     images: list[Image]
     result_suffixes: tuple[str, ...] = TIFF_SUFFIXES  # Of what `write` writes; the first is the usual one.
+    holds_floats = False  # Whether that can be float32. Otherwise such a result is a TIFF.
+    holds_stamp = False  # Whether `write` stores the stamp. Otherwise it is appended.
+    series: Hashable = None  # Files that are opened together and share this are `joined`.
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -54,18 +74,26 @@ class ImageFile:
         """What is written one by one: this file, or each of several that hold its images together."""
         return [self]
 
+    def places_to_write(self) -> list[Place]:
+        """What `write` will ask for, in that order if it is known."""
+        return places_of(self.images)
+
+    @staticmethod
+    def joined(files: Sequence["ImageFile"]) -> "ImageFile":
+        raise NotImplementedError
+
     def write(self, destination: Path, pixels: PixelSource, changes: Changes) -> Sequence[str]:
         """Write a file with this one's layout and metadata, and new pixels. Returns what was not carried over."""
-        write_ome(destination, self.images, pixels, changes.dtypes)
+        write_ome(destination, self.images, pixels, changes.dtypes, changes.note)
         return ["metadata other than axes, calibration and channel names"]
 
     def suffixes_for(self, changes: Changes) -> tuple[str, ...]:
-        """Only TIFF holds floats."""
-        return TIFF_SUFFIXES if changes.retypes(self.images) else self.result_suffixes
+        is_held = self.holds_floats or not changes.retypes(self.images)
+        return self.result_suffixes if is_held else TIFF_SUFFIXES
 
     def write_as(self, destination: Path, suffix: str, pixels: PixelSource, changes: Changes) -> Sequence[str]:
         """As `write` if that makes files with this suffix, and else as OME-TIFF."""
-        write = type(self).write if suffix.lower() in self.result_suffixes else ImageFile.write
+        write = type(self).write if suffix in self.result_suffixes else ImageFile.write
         return write(self, destination, pixels, changes)
 
     def _single_image(
@@ -88,18 +116,25 @@ class Format:
 
     name: str
     suffixes: tuple[str, ...]  # By which a folder's images are found.
-    signatures: tuple[bytes, ...]  # How its files begin. A file is read as what it is, whatever it is called.
+    # A pattern for how its files begin. A file is read as what it is, whatever it is called.
+    signature: bytes | None
     open: Callable[[Path], ImageFile]
-    # Saves an array, given its axes, where there is no file to take metadata from. None if the format is only read.
-    save: Callable[[Path, np.ndarray, str], None] | None = None
-    is_folder: bool = False  # Then it is known by its suffix alone.
+    # Saves an array, given its axes and a note, where there is no file to take metadata from.
+    save: Callable[[Path, np.ndarray, str, str], None] | None = None
+    may_lack_signature: bool = False  # Old or compressed files do, and are known by their suffix.
+    marks: tuple[str, ...] = ()  # Of a format that is a folder: it holds a file with one of these names.
+
+
+def suffix_of(path: Path) -> str:
+    """In lower case. A compressed file's includes the one before."""
+    return "".join(path.suffixes[-2:] if path.suffix.lower() == ".gz" else path.suffixes[-1:]).lower()
 
 
 def digest_file(path: Path) -> str:
     """Hash a file: all of it up to 64 MiB, and 64 evenly spread mebibytes of a larger one."""
     if path.is_dir():
-        members = (digest_file(member) for member in sorted(path.iterdir()))
-        return hashlib.sha256("".join(members).encode()).hexdigest()
+        members = (member.name + digest_file(member) for member in sorted(path.iterdir()))
+        return hashlib.sha256(os.fsencode("".join(members))).hexdigest()
     size = path.stat().st_size
     digest = hashlib.sha256(str(size).encode())
     with path.open("rb") as file:
@@ -109,7 +144,7 @@ def digest_file(path: Path) -> str:
     return digest.hexdigest()
 
 
-def check_size(path: Path, height: int, width: int, bytes_per_pixel: int, planes: int = 1) -> None:
+def check_limits(path: Path, height: int, width: int, bytes_per_pixel: int, planes: int = 1) -> None:
     """Of what a header declares, before anything of that size is made."""
     if height * width > MAX_PLANE_PIXELS or height * width * bytes_per_pixel > MAX_PLANE_BYTES or planes > MAX_PLANES:
         raise UserError(
@@ -117,6 +152,11 @@ def check_size(path: Path, height: int, width: int, bytes_per_pixel: int, planes
             f"{MAX_PLANE_PIXELS:,} pixels and {MAX_PLANE_BYTES // 2**30} GiB a plane and {MAX_PLANES:,} planes a file. "
             "If the header is right, split the image."
         )
+
+
+def check_size(path: Path, height: int, width: int, bytes_per_pixel: int, planes: int = 1) -> None:
+    """As `check_limits`, and against the size of the file."""
+    check_limits(path, height, width, bytes_per_pixel, planes)
     plane, size = height * width * bytes_per_pixel, path.stat().st_size
     limits = max(CHEAP_PLANE_BYTES, MOST_PLANE_EXPANSION * size), max(CHEAP_FILE_BYTES, MOST_FILE_EXPANSION * size)
     if plane > limits[0] or plane * planes > limits[1]:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, JpegImagePlugin
+from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from denoise_jax.images.formats.base import Changes, Format, ImageFile, check_size, decoding
+from denoise_jax.images.formats.png import NOTE_KEYWORD
 from denoise_jax.images.image import PixelSource, Position
 
 QUARTER_TURNS = (5, 6, 7, 8)  # The EXIF orientations that swap height and width.
@@ -37,9 +38,13 @@ class JpegFile(ImageFile):
         with JpegImagePlugin.JpegImageFile(self.path) as source:
             exif = source.getexif()
             exif.pop(ExifTags.Base.Orientation, None)
+            text = PngImagePlugin.PngInfo()
+            if changes.note:
+                text.add_text(NOTE_KEYWORD, changes.note)
             Image.fromarray(result[..., 0] if self._mode == "L" else result).save(
                 destination,
                 "PNG",
+                pnginfo=text,
                 exif=exif or None,
                 dpi=self._dots_per_inch,
                 # A CMYK profile does not describe the converted pixels.
@@ -48,4 +53,4 @@ class JpegFile(ImageFile):
             return [name for key, name in UNCOPIED.items() if key in source.info]
 
 
-FORMAT = Format("JPEG", (".jpg", ".jpeg", ".jfif"), (b"\xff\xd8\xff",), JpegFile)
+FORMAT = Format("JPEG", (".jpg", ".jpeg", ".jfif"), b"\xff\xd8\xff", JpegFile)

@@ -15,7 +15,7 @@ OME_UNITS = {"inch": "in", "um": "µm", "micron": "µm", "sec": "s"}
 
 
 def write_ome(
-    destination: Path, images: Sequence[Image], pixels: PixelSource, dtypes: Mapping[Image, np.dtype]
+    destination: Path, images: Sequence[Image], pixels: PixelSource, dtypes: Mapping[Image, np.dtype], note: str
 ) -> None:
     """One plane at a time. An image that `dtypes` does not list keeps its type."""
     with tifffile.TiffWriter(destination, ome=True, bigtiff=True) as writer:
@@ -27,7 +27,7 @@ def write_ome(
                 dtype=dtypes.get(image, image.dtype),
                 photometric="rgb" if image.axes[-1] == "S" and image.shape[-1] >= 3 else "minisblack",
                 planarconfig="contig" if len(page_shape) == 3 else None,
-                metadata=_metadata(image),
+                metadata={**_metadata(image), **({"Description": note} if note else {})},
             )
 
 
@@ -38,4 +38,6 @@ def _metadata(image: Image) -> dict[str, Any]:
         metadata |= {attribute: spacing.size, f"{attribute}Unit": OME_UNITS.get(spacing.unit, spacing.unit)}
     if names := image.calibration.channel_names:
         metadata["Channel"] = {"Name": list(names)}
+    if image.calibration.title:
+        metadata["Name"] = image.calibration.title
     return metadata

@@ -2,6 +2,7 @@
 
 import io
 import struct
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -21,6 +22,7 @@ METRES_PER_INCH = 0.0254
 PALETTE_TYPE = 3
 # Chunks that stay true when the pixels change: colour space, resolution and text.
 KEPT_CHUNKS = (b"iCCP", b"sRGB", b"gAMA", b"cHRM", b"cICP", b"pHYs", b"sCAL", b"eXIf", b"tEXt", b"zTXt", b"iTXt")
+NOTE_KEYWORD = "Processing"
 STAMP_CHUNK = b"dnJX"  # By its letters' cases: ancillary, private, and not to be copied to an edited image.
 # Chunks about the old pixels and how they were stored.
 ENCODING_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"sBIT", b"hIST", b"sPLT", b"tIME", STAMP_CHUNK)
@@ -72,7 +74,7 @@ class PngFile(ImageFile):
     def write(self, destination: Path, pixels: PixelSource, changes: Changes) -> Sequence[str]:
         result = pixels(self.images[0], ())
         if self._lookup_table is None:
-            encoded = _encode(result)
+            encoded = encode(result)
         else:
             image = Image.fromarray(np.minimum(result[..., 0], len(self._lookup_table) - 1))
             image.putpalette(self._lookup_table.tobytes())
@@ -83,30 +85,40 @@ class PngFile(ImageFile):
             file.write(encoded[:HEADER_END])
             chunks = list(_chunks(source))
             file.writelines(stored for kind, stored in chunks if kind in KEPT_CHUNKS)
+            file.write(_note_chunk(changes.note))
             file.write(memoryview(encoded)[HEADER_END:])
         lost = sorted({kind for kind, _ in chunks} - {*KEPT_CHUNKS, *ENCODING_CHUNKS})
         return [f"the PNG chunk {kind.decode('ascii', 'replace')}" for kind in lost]
 
 
-def _dots_per_inch(chunk: bytes) -> tuple[float, float] | None:
+def chunk(kind: bytes, content: bytes) -> bytes:
+    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+
+def _note_chunk(note: str) -> bytes:
+    return chunk(b"tEXt", f"{NOTE_KEYWORD}\0{note}".encode()) if note else b""
+
+
+def _dots_per_inch(content: bytes) -> tuple[float, float] | None:
     """pHYs holds pixels per unit along x and y, then 1 if that unit is the metre."""
-    if chunk[8:] != b"\x01":
+    if content[8:] != b"\x01":
         return None
-    x, y = struct.unpack(">II", chunk[:8])
+    x, y = struct.unpack(">II", content[:8])
     return x * METRES_PER_INCH, y * METRES_PER_INCH
 
 
-def _encode(pixels: np.ndarray) -> bytes:
+def encode(pixels: np.ndarray) -> bytes:
     """Encode height x width x samples, with one to four samples of 8 or 16 bits."""
     return bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)))
 
 
-def _save(destination: Path, pixels: np.ndarray, axes: str) -> None:
+def _save(destination: Path, pixels: np.ndarray, axes: str, note: str) -> None:
     if axes not in ("YX", "YXS") or pixels.dtype not in (np.uint8, np.uint16):
         raise UserError(
             f"Cannot save {pixels.dtype} with axes {axes} as PNG, which holds one uint8 or uint16 plane. Use .tif."
         )
-    destination.write_bytes(_encode(np.atleast_3d(pixels)))
+    encoded = encode(np.atleast_3d(pixels))
+    destination.write_bytes(encoded[:HEADER_END] + _note_chunk(note) + encoded[HEADER_END:])
 
 
-FORMAT = Format("PNG", (".png",), (SIGNATURE,), PngFile, _save)
+FORMAT = Format("PNG", (".png",), SIGNATURE, PngFile, _save)

@@ -1,45 +1,78 @@
-"""The stamp at the end of each result, by which a later command knows it and what it was made from.
+"""What a result says of itself: a note for people, and a stamp by which a later command knows what it was made from.
 
-It lies where readers do not look, and editors drop it: after a TIFF's last byte, or in a private chunk of a PNG.
+Some formats have a place for both in their header. In the others the stamp lies where readers do not look, and editors
+drop it: after the last byte, or in a private chunk of a PNG.
 """
 
 import os
 import re
-import struct
 import zlib
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from denoise_jax.images.formats.png import SIGNATURE, STAMP_CHUNK
+from denoise_jax.images.formats.png import SIGNATURE, STAMP_CHUNK, chunk
+from denoise_jax.installation import version
 
-TEMPLATE = "<!--denoise-jax result {}-->"  # A comment, so that an XML file can end with it too.
+ATTRIBUTE = "denoise-jax"  # The key of both, where metadata has keys.
+STAMP = rb"denoise-jax result [0-9a-f]{32}"
+TRAILER = re.compile(rb"(<!--[^<]*?(%s)-->)(.{8}IEND.{4})?\Z" % STAMP, re.DOTALL)  # A comment, so that XML may end so.
 PNG_END = 12  # The IEND chunk.
+HEAD_BYTES, TAIL_BYTES = 2**16, 512
+HEADERS = ("zarr.json", ".zattrs")  # Of a folder.
 
 
-def add_stamp(path: Path, digest: str) -> None:
-    """`digest` is a SHA-256 in hexadecimal."""
-    stamp = TEMPLATE.format(digest).encode()
+def note(checksums: Sequence[str]) -> str:
+    return f"Denoised by denoise-jax {version()} with model {' or '.join(checksums)}"
+
+
+def stamp(digest: str) -> str:
+    return f"denoise-jax result {digest[:32]}"
+
+
+def is_stamp(text: bytes) -> bool:
+    """An earlier result's must not be copied to the next."""
+    return bool(re.match(STAMP, text))
+
+
+def append_marks(path: Path, marks: Sequence[str]) -> None:
+    trailer = f"<!--{'; '.join(marks)}-->".encode()
     with path.open("r+b") as file:
         if file.read(len(SIGNATURE)) == SIGNATURE:
             file.seek(-PNG_END, os.SEEK_END)
-            end, chunk = file.read(), STAMP_CHUNK + stamp
+            end = file.read()
             file.seek(-PNG_END, os.SEEK_END)
-            file.write(struct.pack(">I", len(stamp)) + chunk + struct.pack(">I", zlib.crc32(chunk)) + end)
+            file.write(chunk(STAMP_CHUNK, trailer) + end)
         else:
             file.seek(0, os.SEEK_END)
-            file.write(stamp)
+            file.write(trailer)
 
 
 def read_stamp(path: Path) -> str:
     """Empty for anything but a result."""
-    if not (path.is_file() and os.access(path, os.R_OK)):
-        return ""
+    with suppress(OSError, zlib.error):
+        if path.is_dir():
+            head = b"".join((path / name).read_bytes() for name in HEADERS if (path / name).is_file())
+        elif trailer := _trailer(path):
+            return trailer[2].decode()
+        else:
+            with path.open("rb") as file:
+                head = file.read(HEAD_BYTES)
+        if head.startswith(b"\x1f\x8b"):
+            head = zlib.decompressobj(wbits=31).decompress(head, HEAD_BYTES)
+        # In a comment, it is a trailer that something was appended to.
+        if found := re.search(STAMP + rb"(?!-->)", head):
+            return found[0].decode()
+    return ""
+
+
+def _trailer(path: Path) -> re.Match[bytes] | None:
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 128))
-        found = re.search(TEMPLATE.format("([0-9a-f]{64})").encode() + rb"(.{8}IEND.{4})?\Z", file.read(), re.DOTALL)
-    return found[1].decode() if found else ""
+        file.seek(max(0, path.stat().st_size - TAIL_BYTES))
+        return TRAILER.search(file.read())
 
 
-def remove_stamp(path: Path) -> None:
+def remove_trailer(path: Path) -> None:
     """From a copy of a result that is not a PNG."""
-    if digest := read_stamp(path):
-        os.truncate(path, path.stat().st_size - len(TEMPLATE.format(digest)))
+    if trailer := _trailer(path):
+        os.truncate(path, path.stat().st_size - len(trailer[1]))

@@ -23,7 +23,7 @@ from denoise_jax.images.formats.tiff_headers import (
     palette,
     photometric,
 )
-from denoise_jax.images.image import GREY, RGB, Channel, Image, PixelSource, Position, plane_axes
+from denoise_jax.images.image import GREY, RGB, Channel, Image, PixelSource, Place, Position, plane_axes
 
 GREY_KINDS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)
 ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
@@ -146,6 +146,9 @@ class TiffFile(ImageFile):
             pixels = np.moveaxis(stored.reshape(separate, height, width, interleaved), 0, -1).reshape(height, width, -1)
             return palette(header)[pixels[..., 0]] if is_indexed_colour(header) else pixels
 
+    def places_to_write(self) -> list[Place]:
+        return [self.places[page] for page in sorted(self.places)]
+
     def write(self, destination: Path, pixels: PixelSource, changes: Changes) -> Sequence[str]:
         def rename(name: str) -> str:
             return changes.names.get(name if self._is_member else self.path.name, name)
@@ -174,9 +177,9 @@ class TiffFile(ImageFile):
             with tifffile.TiffWriter(destination, bigtiff=bigtiff, byteorder=tiff.byteorder) as writer:
                 if self._back_to_back:
                     is_truncated = len(tiff.pages) < count or (size > BIGTIFF_BYTES and changes.retypes(self.images))
-                    tiff_writing.write_back_to_back(writer, pages, count, is_truncated, revise)
+                    tiff_writing.write_back_to_back(writer, pages, count, is_truncated, revise, changes.note)
                 else:
-                    tiff_writing.write_pages(writer, pages, revise)
+                    tiff_writing.write_pages(writer, pages, revise, changes.note)
             return unmovable
 
 

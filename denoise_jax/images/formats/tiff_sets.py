@@ -19,7 +19,7 @@ from denoise_jax.images.formats.tiff_headers import ome_sizes, open_pages
 from denoise_jax.images.formats.tiff_writing import revised_ome, save_array
 from denoise_jax.images.image import Calibration, Image, PixelSource
 
-SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+SIGNATURE = rb"II[*+]\0|MM\0[*+]"
 COMPANION_SUFFIX = ".ome"
 
 
@@ -142,4 +142,4 @@ class OmeSet(ImageFile):
         return image
 
 
-FORMAT = Format("TIFF", (".tif", ".tiff", ".btf", ".tf8"), SIGNATURES, open_tiff, save_array)
+FORMAT = Format("TIFF", (".tif", ".tiff", ".btf", ".tf8"), SIGNATURE, open_tiff, save_array)

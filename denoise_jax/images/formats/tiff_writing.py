@@ -10,11 +10,11 @@ from typing import Any
 from xml.sax.saxutils import escape, unescape
 
 import numpy as np
-import PIL.Image
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
 
-from denoise_jax.images.formats.stamps import remove_stamp
+from denoise_jax.images.formats.pyramids import shrink
+from denoise_jax.images.formats.stamps import remove_trailer
 from denoise_jax.images.formats.tiff_headers import is_indexed_colour, photometric
 
 KEPT_COMPRESSIONS = (COMPRESSION.NONE, COMPRESSION.LZW, COMPRESSION.ZSTD, COMPRESSION.PACKBITS, COMPRESSION.LZMA)
@@ -23,6 +23,7 @@ UNCOPIED_TAGS = tifffile.TIFF.TAG_FILTERED | {
     *(254, 255, 270, 282, 283, 288, 289, 292, 293, 296, 305, 320, 347, 513, 514, 529, 530, 531, 532),
     *(33628, 33629, 33630, 33631, 34412),
 }
+PROCESSING_SOFTWARE = 11
 QUOTE = {'"': "&quot;"}
 
 Pages = Iterator[tuple[tifffile.TiffPage, np.ndarray]]  # Each page's header in the source, and its new pixels.
@@ -50,7 +51,7 @@ def is_raw(header: tifffile.TiffPage) -> bool:
 def write_over_copy(source: Path, destination: Path, pages: Pages, is_back_to_back: bool, revise: Revision) -> None:
     """Every byte but the pixels stays where it was. All pages must be raw."""
     shutil.copyfile(source, destination)
-    remove_stamp(destination)
+    remove_trailer(destination)
     with destination.open("r+b") as file:
         for number, (header, pixels) in enumerate(pages):
             file.seek(header.dataoffsets[0] + is_back_to_back * number * header.nbytes)
@@ -62,7 +63,7 @@ def write_over_copy(source: Path, destination: Path, pages: Pages, is_back_to_ba
 
 
 def write_back_to_back(
-    writer: tifffile.TiffWriter, pages: Pages, count: int, is_truncated: bool, revise: Revision
+    writer: tifffile.TiffWriter, pages: Pages, count: int, is_truncated: bool, revise: Revision, note: str
 ) -> None:
     header, first = next(pages)
     writer.write(
@@ -70,17 +71,17 @@ def write_back_to_back(
         shape=(count, *header.shape),
         dtype=first.dtype,
         truncate=is_truncated,
-        **_layout(header, first.dtype, revise),
+        **_layout(header, first.dtype, revise, note),
     )
 
 
-def write_pages(writer: tifffile.TiffWriter, pages: Pages, revise: Revision) -> None:
+def write_pages(writer: tifffile.TiffWriter, pages: Pages, revise: Revision, note: str) -> None:
     for number, (header, pixels) in enumerate(pages):
         overviews = [level.aspage() for level in header.pages or ()]
-        layout = _layout(header, pixels.dtype, bytes if number else revise)
+        layout = _layout(header, pixels.dtype) if number else _layout(header, pixels.dtype, revise, note)
         writer.write(_as_stored(header, pixels), subifds=len(overviews) or None, **layout)
         for level in overviews:
-            writer.write(_as_stored(level, _shrink(pixels, level)), **_layout(level, pixels.dtype, bytes))
+            writer.write(_as_stored(level, _shrink(pixels, level)), **_layout(level, pixels.dtype))
 
 
 def revised_ome(xml: bytes, rename: Callable[[str], str], is_float: Sequence[bool]) -> bytes:
@@ -106,6 +107,11 @@ def _text(tag: tifffile.TiffTag) -> bytes:
     return tag.astuple()[3].rstrip(b"\0")
 
 
+def _note_tags(note: str, earlier: tifffile.TiffTag | None = None) -> list[tuple[Any, ...]]:
+    text = b"; ".join([*([_text(earlier)] if earlier else []), note.encode()])
+    return [(PROCESSING_SOFTWARE, 2, None, text, True)] if note else []
+
+
 def _packed_bits(header: tifffile.TiffPage) -> int | None:
     """The depth of samples that do not fill their bytes, such as 12 bits."""
     bits = header.bitspersample
@@ -122,17 +128,12 @@ def _as_stored(header: tifffile.TiffPage, pixels: np.ndarray) -> np.ndarray:
 
 
 def _shrink(pixels: np.ndarray, level: tifffile.TiffPage) -> np.ndarray:
-    """A pyramid level, averaged from the denoised page: the level's own noise is not the one the model knows."""
-    size = (level.imagewidth, level.imagelength)
-    samples = [
-        PIL.Image.fromarray(s.astype(np.float32)).resize(size, PIL.Image.Resampling.BOX)
-        for s in np.moveaxis(pixels, -1, 0)
-    ]
-    averaged = np.stack([np.asarray(sample) for sample in samples], axis=-1)
-    return (averaged if pixels.dtype.kind == "f" else np.rint(averaged)).astype(pixels.dtype)
+    smaller = np.empty((level.imagelength, level.imagewidth, pixels.shape[-1]), pixels.dtype)
+    shrink(pixels, smaller)
+    return smaller
 
 
-def _layout(header: tifffile.TiffPage, dtype: np.dtype, revise: Revision) -> dict[str, Any]:
+def _layout(header: tifffile.TiffPage, dtype: np.dtype, revise: Revision = bytes, note: str = "") -> dict[str, Any]:
     """The arguments that make `TiffWriter.write` store a page as `header`'s is stored."""
     is_expanded, bits = is_indexed_colour(header), _packed_bits(header) if dtype.kind == "u" else None
     kind = (
@@ -165,12 +166,16 @@ def _layout(header: tifffile.TiffPage, dtype: np.dtype, revise: Revision) -> dic
         "subfiletype": header.subfiletype,
         "description": revise(descriptions[0]) if descriptions else None,
         "software": _text(header.tags[305]) if 305 in header.tags else False,
-        "extratags": [tag.astuple() for tag in tags] + [(270, 2, None, text, True) for text in descriptions[1:]],
+        "extratags": [
+            *(tag.astuple() for tag in tags if not (note and tag.code == PROCESSING_SOFTWARE)),
+            *((270, 2, None, text, True) for text in descriptions[1:]),
+            *_note_tags(note, header.tags.get(PROCESSING_SOFTWARE)),
+        ],
         "metadata": None,
     }
 
 
-def save_array(destination: Path, pixels: np.ndarray, axes: str) -> None:
+def save_array(destination: Path, pixels: np.ndarray, axes: str, note: str) -> None:
     """Save an array that has no source file to take tags from."""
     is_rgb = "S" in axes and pixels.shape[axes.index("S")] >= 3
     is_interleaved = axes[-1] not in "YX"
@@ -182,5 +187,6 @@ def save_array(destination: Path, pixels: np.ndarray, axes: str) -> None:
         extrasamples=["unassalpha"] if axes[-1] == "S" and pixels.shape[-1] == 2 else None,
         # Given as `metadata`, this would make tifffile take a width of one for a sample axis.
         description=json.dumps({"shape": pixels.shape, "axes": axes}),
+        extratags=_note_tags(note),
         metadata=None,
     )

@@ -1,0 +1,162 @@
+"""Going through an image's planes: choosing its network, scale and context, and holding its neighbours."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from denoise_jax.errors import UserError
+from denoise_jax.images.image import Channel, Image, Place, Plane, Position, planes_of
+from denoise_jax.images.pixels import is_grey
+from denoise_jax.images.scaling import Conversion
+from denoise_jax.images.stacks import Reach, choose_reach
+from denoise_jax.images.validity import valid_pixels
+from denoise_jax.inference.neighbours import Decoded, HeldPlanes
+from denoise_jax.inference.planes import Neighbours, PlaneInput
+from denoise_jax.inference.trials import Trial
+from denoise_jax.inference.workers import Workers
+from denoise_jax.methods.export import Export, StoredModel
+
+PROFILED_PLANES = 5
+MOST_SAMPLES_AHEAD = 2**22  # A larger plane has tiles enough for all workers, and may take much memory.
+
+NO_PICTURE = "a mask, a label image, a thumbnail or an empty plane is left as it is."
+NOISY_ALPHA = (
+    "the last sample is marked as alpha and is left as it is, but looks like a picture. If it is a channel or a slice, "
+    "save the file with its axes named."
+)
+
+PlaneFunction = Callable[[Export, Conversion, PlaneInput, Neighbours, np.dtype, Workers | None], np.ndarray]
+Job = Callable[[], np.ndarray]  # Gives a plane's result.
+Watcher = Callable[[Plane, PlaneInput, np.ndarray, Sequence[str]], None]  # Of each plane: input, result and remarks.
+
+
+class PlaneByPlane:
+    """A `PixelSource` that applies a function to each plane, and passes other samples through.
+
+    Each channel of a stack is scaled as a whole, so that its planes stay comparable and an empty one is not blown up.
+    """
+
+    def __init__(
+        self,
+        by_colours: dict[int, StoredModel],
+        function: PlaneFunction,
+        dtypes: Mapping[Image, np.dtype],
+        has_noise: bool,
+        context: int = 0,
+        watcher: Watcher = lambda *_: None,
+    ) -> None:
+        self.by_colours, self._function, self._dtypes = by_colours, function, dtypes
+        self._has_noise, self._context, self._watcher = has_noise, context, watcher
+        self._held = HeldPlanes(self.prepare)
+        self._workers: Workers | None = None
+        self._waiting, self._asked = deque[Place](), set[Place]()
+        self._started: dict[Place, tuple[Decoded, list[Job]]] = {}
+        self.reaches: dict[Image, Reach] = {}
+        self._choices: dict[tuple[Image, Channel], tuple[Export, Conversion]] = {}
+        # What the user should know, and of which images: a folder of alike ones is told of once.
+        self.remarks: dict[str, dict[str, None]] = defaultdict(dict)
+
+    def expect(self, places: Sequence[Place], workers: Workers) -> None:
+        """Those will be asked for, probably in that order. The workers then run a few ahead."""
+        self._workers, self._waiting = workers, deque(places)
+
+    def __call__(self, image: Image, position: Position) -> np.ndarray:
+        place = image, position
+        decoded, jobs = self._started.pop(place) if place in self._started else self._start(*place)
+        if self._workers and decoded.pixels.size <= MOST_SAMPLES_AHEAD:
+            self._run_ahead(place, self._workers.count)
+        pixels, planes, dtype = decoded.pixels, image.planes_at(position), self._dtypes.get(image, image.dtype)
+        results = [self._finish(*own) for own in zip(planes, decoded.inputs, jobs, strict=True)]
+        if len(planes) == 1 and planes[0].colours == pixels.shape[-1]:  # No copy: a plane may take gigabytes.
+            return results[0]
+        result = pixels.astype(dtype)
+        for plane, own in zip(planes, results, strict=True):
+            result[..., plane.samples] = own
+        if not planes:
+            self.remarks[NO_PICTURE][image.name] = None
+        elif self._has_noise and planes[-1].samples.stop < pixels.shape[-1] and valid_pixels(pixels[..., -1:]).all():
+            self.remarks[NOISY_ALPHA][image.name] = None
+        return result
+
+    @property
+    def used(self) -> list[StoredModel]:
+        exports = {id(export) for export, _ in self._choices.values()}
+        return [own for own in self.by_colours.values() if id(own.export) in exports]
+
+    def trial(self, plane: Plane) -> Trial:
+        """Of a plane that shows a picture. It is one tile, so nothing new is compiled for it."""
+        decoded, neighbours = self._held.take(plane.image, plane.position, self.reach(plane.image))
+        at = plane.image.plane_samples.index(plane.samples)
+        export, conversion = self.choice(plane, decoded.inputs[at].pixels)
+        whole = Trial(plane, decoded.pixels[..., plane.samples], decoded.inputs[at], neighbours[at], export, conversion)
+        return whole.middle(export.tiles.size)
+
+    def reach(self, image: Image) -> Reach:
+        if image not in self.reaches:
+            self.reaches[image] = choose_reach(image, self._context)
+        return self.reaches[image]
+
+    def choice(self, plane: Plane, pixels: np.ndarray) -> tuple[Export, Conversion]:
+        if (key := (plane.image, plane.channel)) not in self._choices:
+            self._choices[key] = self._choose(plane, pixels)
+        return self._choices[key]
+
+    def prepare(self, pixels: np.ndarray) -> PlaneInput:
+        valid, network = valid_pixels(pixels, self._has_noise), next(iter(self.by_colours.values())).export.network
+        return PlaneInput.for_network(network, pixels, valid) if self._has_noise else PlaneInput(pixels, valid)
+
+    def _run_ahead(self, place: Place, count: int) -> None:
+        self._asked.add(place)
+        while self._waiting and len(self._started) < count:
+            image, position = following = self._waiting.popleft()
+            if following not in self._asked:
+                if math.prod(image.shape[len(position) :]) > MOST_SAMPLES_AHEAD:
+                    return
+                with suppress(UserError):  # It is raised again when that file's turn comes.
+                    self._started[following] = self._start(image, position)
+
+    def forget(self, images: Sequence[Image]) -> None:
+        """No more of these will be asked for."""
+        self._started = {place: own for place, own in self._started.items() if place[0] not in images}
+        self._waiting = deque(place for place in self._waiting if place[0] not in images)
+
+    def _start(self, image: Image, position: Position) -> tuple[Decoded, list[Job]]:
+        decoded, neighbours = self._held.take(image, position, self.reach(image))
+        dtype = self._dtypes.get(image, image.dtype)
+        jobs: list[Job] = []
+        for plane, own, beside in zip(image.planes_at(position), decoded.inputs, neighbours, strict=True):
+            if not own.valid.any():
+                jobs.append(partial(own.pixels.astype, dtype))
+            else:
+                job = partial(self._function, *self.choice(plane, own.pixels), own, beside, dtype, self._workers)
+                jobs.append(self._workers.start(job).result if self._workers else job)
+        return decoded, jobs
+
+    def _finish(self, plane: Plane, own: PlaneInput, job: Job) -> np.ndarray:
+        result, remarks = job(), self.choice(plane, own.pixels)[1].remarks if own.valid.any() else (NO_PICTURE,)
+        if not own.valid.any():
+            name = plane.name + (f", channel {plane.channel.number + 1}" if plane.channel.total > 1 else "")
+            self.remarks[NO_PICTURE][name] = None
+        self._watcher(plane, own, result, remarks)
+        return result
+
+    def _choose(self, plane: Plane, pixels: np.ndarray) -> tuple[Export, Conversion]:
+        """The network and the conversion for the stack in which `plane` is the first to show a picture."""
+        stack = [own for own in planes_of([plane.image]) if own.channel == plane.channel]
+        chosen = np.union1d(np.linspace(0, len(stack) - 1, PROFILED_PLANES).round(), stack.index(plane)).astype(int)
+
+        def samples() -> Iterator[np.ndarray]:
+            return (pixels if stack[at] == plane else stack[at].read() for at in chosen)
+
+        if len(self.by_colours) == 1:
+            (stored,) = self.by_colours.values()
+        else:
+            stored = self.by_colours[1 if plane.colours == 1 or all(map(is_grey, samples())) else 3]
+        conversion = stored.scaling.conversion(plane.channel, samples(), self._has_noise)
+        for remark in conversion.remarks:
+            self.remarks[remark][plane.name] = None
+        return stored.export, conversion

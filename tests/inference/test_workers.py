@@ -1,0 +1,32 @@
+"""Tiles and planes on several devices."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+SCRIPT = """
+import jax, numpy as np, denoise_jax as dj
+from denoise_jax.inference import planes
+jax.config.update("jax_num_cpu_devices", 3)
+model, apply, used = dj.load(sys.argv[1]), planes.apply_network, set()
+
+def watched(*arguments):
+    result = apply(*arguments)
+    used.update(result.devices())
+    return result
+
+planes.apply_network = watched
+rng = np.random.default_rng(0)
+for shape in ((6, 40, 40), (40, 2000)):  # Small planes, and the tiles of a large one.
+    used.clear()
+    noisy = rng.normal(125, 15, shape).astype("uint8")
+    first = model(noisy)
+    assert len(used) == 3, used
+    np.testing.assert_array_equal(model(noisy), first)
+"""
+
+
+def test_every_local_device_is_used():
+    model = Path(__file__).parents[1] / "released/paper_model"
+    done = subprocess.run([sys.executable, "-c", "import sys" + SCRIPT, model], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
