@@ -1,5 +1,6 @@
 """Timing a command, saying where a figure was measured, and printing figures."""
 
+import multiprocessing
 import os
 import platform
 import re
@@ -9,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -35,6 +37,12 @@ def timed(*command: object, cache: Path | None = None) -> Usage:
         if status:
             raise SystemExit(f"This failed: {child.args!r}")
         return Usage(time.monotonic() - start, usage.ru_maxrss / 2**20)
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """In a process of its own, so that it leaves no threads or memory to what is timed next."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def milliseconds(actions: Mapping[str, Callable[[], Any]], wait: Callable[[], Any], seconds: float) -> dict[str, float]:

@@ -4,8 +4,10 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +15,66 @@ import filelock
 
 from denoise_jax.errors import UserError
 
+SYNCING_THREADS, MOST_UNSYNCED = 4, 32
+
+Commit = Callable[[Path, Path], None]  # Of a partial path to its destination.
+
 
 @contextmanager
-def atomic_path(destination: Path) -> Iterator[Path]:
-    """Yield a hidden path to write to, and give it the name `destination` once it is complete and on disk.
-
-    It may be made a folder, which then replaces any folder of that name.
-    """
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    partial, replaced = (destination.with_name(f".{uuid.uuid4().hex}.partial") for _ in range(2))
+def _cleared_on_failure(partial: Path, destination: Path) -> Iterator[None]:
     try:
-        yield partial
-        for path in filter(Path.is_file, (partial, *partial.rglob("*"))):
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
-        if partial.is_dir() and destination.is_dir():
-            destination.rename(replaced)
-        partial.replace(destination)
-    except OSError as error:
-        if error.filename and not Path(error.filename).is_relative_to(partial):
+        yield
+    except BaseException as error:
+        remove(partial)
+        if not isinstance(error, OSError) or (error.filename and not Path(error.filename).is_relative_to(partial)):
             raise
         # NumPy reports a short write without its cause.
         cause = error.strerror or "the disk is full, or a quota or a limit on file size was reached"
         raise OSError(f"Cannot write {destination}: {cause}.") from error
-    finally:
-        remove(partial)
-        remove(replaced)
+
+
+def _hidden_beside(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex}.partial")
+
+
+def _commit(partial: Path, destination: Path) -> None:
+    with _cleared_on_failure(partial, destination), ExitStack() as cleanup:
+        is_folder = partial.is_dir()
+        for path in filter(Path.is_file, partial.rglob("*")) if is_folder else [partial]:
+            with path.open("rb+", buffering=0) as file:
+                os.fsync(file.fileno())
+        if is_folder and destination.is_dir():
+            cleanup.callback(remove, destination.rename(_hidden_beside(destination)))
+        partial.replace(destination)
+
+
+@contextmanager
+def atomic_path(destination: Path, commit: Commit = _commit) -> Iterator[Path]:
+    """Yield a hidden path to write to, and give it the name `destination` once it is complete and on disk.
+
+    It may be made a folder, which then replaces any folder of that name.
+    """
+    if not destination.parent.is_dir():
+        destination.parent.mkdir(parents=True, exist_ok=True)
+    with _cleared_on_failure(partial := _hidden_beside(destination), destination):
+        yield partial
+    commit(partial, destination)
+
+
+@contextmanager
+def committing_behind() -> Iterator[Commit]:
+    """For `atomic_path`, so that many small files do not each wait for the disk. All have their names at the end."""
+    running: deque[Future[None]] = deque()
+
+    def commit(partial: Path, destination: Path) -> None:
+        running.append(threads.submit(_commit, partial, destination))
+        while running and (running[0].done() or len(running) > MOST_UNSYNCED):
+            running.popleft().result()
+
+    with ThreadPoolExecutor(SYNCING_THREADS) as threads:
+        yield commit
+    for own in running:
+        own.result()
 
 
 def remove(path: Path) -> None:

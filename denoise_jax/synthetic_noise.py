@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.ndimage import uniform_filter
+import scipy
 
 Shape = tuple[int, ...]
 NEIGHBOURHOOD = 16
@@ -25,7 +25,7 @@ def correlated(rng: np.random.Generator, shape: Shape, level: float) -> np.ndarr
     """White noise mixed with the sum of its 16x16 neighbours. Its standard deviation is 0.76 x level."""
     margin = NEIGHBOURHOOD // 2  # Drawn beyond the edges, so that a small crop is as noisy at its border as inside.
     white = gaussian(rng, (shape[0] + 2 * margin, shape[1] + 2 * margin, *shape[2:]), level)
-    neighbours = NEIGHBOURHOOD**2 * uniform_filter(white, NEIGHBOURHOOD, axes=(0, 1)) - white
+    neighbours = NEIGHBOURHOOD**2 * scipy.ndimage.uniform_filter(white, NEIGHBOURHOOD, axes=(0, 1)) - white
     return (0.7 * white + 0.3 * neighbours / (NEIGHBOURHOOD**2 - 1) ** 0.5)[margin:-margin, margin:-margin]
 
 

@@ -1,7 +1,7 @@
 """How much picture went with the noise. It needs no noise model."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+import scipy
 
 from denoise_jax.checks.patches import box_filter, patches_of, rms
 
@@ -22,7 +22,7 @@ def contrast_lost(noisy: np.ndarray, estimate: np.ndarray, usable: np.ndarray) -
     unit += 0.1 * np.median(unit)
 
     def detail(images: np.ndarray) -> np.ndarray:
-        fine, coarse = (gaussian_filter(images, width, axes=(1, 2)) for width in DETAIL_WIDTHS)
+        fine, coarse = (scipy.ndimage.gaussian_filter(images, width, axes=(1, 2)) for width in DETAIL_WIDTHS)
         return patches_of(fine - coarse)[usable] / unit
 
     picture, residual = detail(noisy), detail(removed)

@@ -1,7 +1,7 @@
 """Square patches of images, and their simplest statistics. Arrays are N x height x width x colours, in NumPy."""
 
 import numpy as np
-from scipy.ndimage import uniform_filter
+import scipy
 
 PATCH = 32
 LEAST_VALID_SHARE = 0.95  # Of a patch. A few filled-in pixels do no harm, and may be everywhere.
@@ -31,7 +31,7 @@ def usable_patches(valid: np.ndarray) -> np.ndarray:
 
 def box_filter(images: np.ndarray, side: int) -> np.ndarray:
     """`layers.box_mean` in NumPy, which has nothing to compile."""
-    return uniform_filter(images, side, axes=(1, 2), mode="nearest")
+    return scipy.ndimage.uniform_filter(images, side, axes=(1, 2), mode="nearest")
 
 
 def spread_out(items: np.ndarray, count: int) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""Keeping compiled programs between commands. Compiling is most of what applying a model to a few images costs."""
+"""Compiling, which is most of what a small job costs: doing it quickly, and keeping programs between commands."""
 
 import os
+from importlib.util import find_spec
 
 import platformdirs
 
@@ -25,3 +26,12 @@ def enable() -> None:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = platformdirs.user_cache_dir("denoise-jax", appauthor=False)
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(MOST_BYTES))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+
+
+def hasten() -> None:
+    """Call before JAX starts. On a CPU, LLVM's first level compiles in two thirds of the time, and runs as fast.
+
+    The flag would reach a GPU's compiler too, and JAX finds accelerators through these packages.
+    """
+    if not any(map(find_spec, ("jax_plugins", "libtpu"))):
+        os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=1 {os.environ.get('XLA_FLAGS', '')}"

@@ -1,5 +1,6 @@
 """The `denoise-jax` command. Heavy libraries are imported by the verbs, so that help and mistakes answer at once."""
 
+import gc
 import logging
 import signal
 import sys
@@ -109,13 +110,13 @@ def _parse_flags(arguments: Sequence[str], values: flags.FlagValues, known_only:
 
 def _implied_config(rest: Sequence[str], workdir: str | None) -> str | None:
     """What overrides apply to when there is no --config."""
-    from denoise_jax.saved_config import is_run
-
     match rest:
         case ["configs", name, *_] if not name.startswith("-"):
             return name
-        case ["train", *_] if workdir and is_run(workdir):
-            return f"{workdir}/"  # The slash tells it from a preset of that name.
+        case ["train", *_] if workdir:
+            from denoise_jax.saved_config import is_run
+
+            return f"{workdir}/" if is_run(workdir) else None  # The slash tells it from a preset of that name.
     return None
 
 
@@ -183,3 +184,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"denoise-jax: stopped by {name}. It resumes if you repeat the command.", file=sys.stderr)
         return SIGNALLED + stop.signal_number
     return 0
+
+
+def run() -> None:
+    """As a process of its own. Importing and tracing make a million lasting objects, which are not worth searching."""
+    gc.set_threshold(100_000)
+    compile_cache.hasten()
+    status = main()
+    gc.freeze()
+    sys.exit(status)

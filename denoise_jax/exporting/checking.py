@@ -1,5 +1,6 @@
 """A graph is run in ONNX Runtime, and set against our own result, before it is written."""
 
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from denoise_jax.exporting.function import Exported
 from denoise_jax.exporting.translation import INPUT
 from denoise_jax.images.arrays import array_like, open_array
 from denoise_jax.inference.plane_by_plane import PlaneByPlane
-from denoise_jax.inference.planes import denoise_plane
+from denoise_jax.inference.planes import start_plane
 
 TOLERANCE = 0.01  # In standard deviations of the noise, at any pixel.
 # Two tiles across, and neither side a round number.
@@ -45,8 +46,8 @@ def _own_result(exported: Exported, noisy: np.ndarray) -> np.ndarray:
     """As a call of the model gives it, without the remarks on an image that the user never sees."""
     colours, reach = exported.model.scaling.colours, exported.reach
     axes = ("S" if colours == 3 else "C") + reach.axes * bool(reach) + "YX"
-    source = PlaneByPlane({colours: exported.model}, denoise_plane, {}, True, sum(reach.planes))
-    return array_like(noisy, axes, open_array(noisy, axes), source, noisy.dtype)
+    with closing(PlaneByPlane({colours: exported.model}, start_plane, {}, True, sum(reach.planes))) as source:
+        return array_like(noisy, axes, open_array(noisy, axes), source, noisy.dtype)
 
 
 def _test_image(exported: Exported) -> np.ndarray:

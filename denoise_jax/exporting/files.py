@@ -18,7 +18,7 @@ from denoise_jax.inference.destination import refuse_existing
 from denoise_jax.inference.model import Model
 from denoise_jax.installation import version
 from denoise_jax.methods.export import StoredModel
-from denoise_jax.nn.tiling import SIZE_STEP
+from denoise_jax.nn.tiling import UNIT
 from denoise_jax.report.methods_text import how_it_was_made
 from denoise_jax.store import models
 from denoise_jax.store.lookup import find_models
@@ -61,8 +61,8 @@ def export(
 
 
 def _translated(exported: Exported, shape: list[int | str]) -> onnx.ModelProto:
-    if exported.model.export.tiles.size % SIZE_STEP:
-        raise Unsupported(f"tiles that are no multiple of {SIZE_STEP} pixels")
+    if exported.model.export.tiles.size % UNIT:
+        raise Unsupported(f"tiles that are no multiple of {UNIT} pixels")
     try:
         return translate(exported, shape)
     except (TypeError, jax.errors.InconclusiveDimensionOperation) as error:

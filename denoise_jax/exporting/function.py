@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.ad_checkpoint import checkpoint_name
 
 from denoise_jax.exporting import profiles
 from denoise_jax.images.scaling import LearnedScaling
@@ -14,7 +15,7 @@ from denoise_jax.images.stacks import Reach
 from denoise_jax.methods.export import StoredModel
 from denoise_jax.nn.context import Context
 from denoise_jax.nn.networks import apply_network
-from denoise_jax.nn.tiling import SIZE_STEP, TilePolicy
+from denoise_jax.nn.tiling import UNIT, TilePolicy
 
 
 @dataclass(frozen=True)
@@ -80,23 +81,30 @@ def _take(array: jax.Array, indices: jax.Array, axis: int) -> jax.Array:
     return jnp.take(array, indices, axis, mode="clip")
 
 
+def _as_size(value: jax.Array, name: str, like: Any) -> Any:
+    """A symbol of its own for a size that the graph works out. JAX would take hours to reason about its formula."""
+    checkpoint_name(value, name)
+    return jax.export.symbolic_shape(name, scope=like.scope)[0]
+
+
 @dataclass(frozen=True)
 class _Spans:
     """`tiling.spans`, with arrays in place of its lists."""
 
     length: Any
+    size: Any
+    starts: jax.Array
     policy: TilePolicy
 
-    @property
-    def size(self) -> Any:
-        steps = -(-self.length // SIZE_STEP)
-        return SIZE_STEP * jax.core.max_dim(1, jax.core.min_dim(steps, self.policy.size // SIZE_STEP))
-
-    @property
-    def starts(self) -> jax.Array:
-        last = -(-self.length // SIZE_STEP) * SIZE_STEP - self.size
-        count = jax.core.max_dim(1, -(-last // self.policy.stride) + 1)
-        return jnp.minimum(jnp.arange(count) * self.policy.stride, last)
+    @classmethod
+    def along(cls, axis: int, sides: tuple[Any, ...], policy: TilePolicy) -> "_Spans":
+        length = sides[axis]
+        if isinstance(length, int):
+            padded, size, count = map(int, policy.layout(length, max(sides)))
+        else:
+            padded, size, count = policy.layout(jnp.array(length), jnp.maximum(*map(jnp.array, sides)), jnp)
+            size, count = UNIT * _as_size(size // UNIT, f"size{axis}", length), _as_size(count, f"count{axis}", length)
+        return cls(length, size, jnp.minimum(jnp.arange(count) * (size - policy.overlap), padded - size), policy)
 
     def source(self, start: jax.Array) -> jax.Array:
         place = (start + jnp.arange(self.size)) % (2 * self.length)
@@ -117,7 +125,7 @@ class _Spans:
 
 
 def _tiled(function: Callable[[jax.Array], jax.Array], planes: jax.Array, policy: TilePolicy) -> jax.Array:
-    rows, columns = _Spans(planes.shape[1], policy), _Spans(planes.shape[2], policy)
+    rows, columns = (_Spans.along(axis, planes.shape[1:3], policy) for axis in (0, 1))
 
     def band(top: jax.Array) -> jax.Array:
         strip = _take(planes, rows.source(top), 1)

@@ -196,6 +196,13 @@ def _remainder(graph: Graph, equation: Any, x: Value, y: Value) -> Value:
     return graph("Mod", x, y, fmod=1)
 
 
+def _name(graph: Graph, equation: Any, x: Value) -> Value:
+    """A number with a name is the value of the symbolic size of that name."""
+    if not _shape(equation):
+        graph.symbols[equation.params["name"]] = graph.reshape(x, [1])
+    return x
+
+
 RULES: dict[str, Rule] = {
     **{name: partial(_plain, operator) for name, operator in OPERATORS.items()},
     **dict.fromkeys(("stop_gradient", "copy", "copy_p"), lambda graph, equation, x: x),
@@ -212,6 +219,7 @@ RULES: dict[str, Rule] = {
     "integer_pow": _power,
     "iota": _iota,
     "log1p": lambda graph, equation, x: graph("Log", graph("Add", x, graph.constant(1.0))),
+    "name": _name,
     "ne": lambda graph, equation, x, y: graph("Not", graph("Equal", x, y)),
     "pad": _pad,
     "reduce_and": partial(_reduce, "ReduceMin"),

@@ -5,8 +5,9 @@ and from single photons and impulsive noise by being rare.
 """
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
+from denoise_jax.images.pixels import blocks, median
 from denoise_jax.images.validity import BAND_PIXELS
 
 RADIUS = 3
@@ -36,16 +37,20 @@ def without_hot_pixels(pixels: np.ndarray, valid: np.ndarray) -> tuple[np.ndarra
 
 def _find(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Their rows and columns, and the values to put in their place."""
-    padded = np.pad(plane, RADIUS, mode="reflect")
-    squares = np.lib.stride_tricks.sliding_window_view(padded, (2 * RADIUS + 1,) * 2)
-    up, down, left, right = (squares[..., RADIUS + y, RADIUS + x] for y, x in ((-1, 0), (1, 0), (0, -1), (0, 1)))
+    (rows, columns), padded = plane.shape, np.pad(plane, RADIUS, mode="reflect")
+    up, down, left, right = (
+        padded[RADIUS + y :, RADIUS + x :][:rows, :columns] for y, x in ((-1, 0), (1, 0), (0, -1), (0, 1))
+    )
     # A spot raises a neighbour along both axes, wherever its centre lies. A second hot pixel does so along one.
     beside = np.minimum(np.maximum(up, down), np.maximum(left, right))
     spikes = plane - beside
     # A cheap first cut. The median difference between neighbours is about one standard deviation.
-    differences = np.abs(plane - left)[::4, ::4]
+    differences = np.abs(plane[::4, ::4] - left[::4, ::4])
     differences = differences[np.isfinite(differences)]
-    y, x = np.nonzero(spikes > (6 * np.median(differences) if differences.size else np.inf))
+    y, x = np.divmod(np.flatnonzero(spikes > (6 * median(differences) if differences.size else np.inf)), columns)
+    if not y.size:
+        return y, x, np.empty(0)
+    squares = blocks(padded[..., None], 2 * RADIUS + 1, 1)
     ranked = np.sort(squares[y, x].reshape(-1, (2 * RADIUS + 1) ** 2), axis=1)
     middle, spread = ranked[:, ranked.shape[1] // 2], ranked[:, -2 - COMPANIONS] - ranked[:, COMPANIONS]
     height = plane[y, x] - middle
@@ -53,7 +58,8 @@ def _find(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     is_hot &= beside[y, x] - middle < MOST_SPILL * height + (middle - ranked[:, COMPANIONS])
     if is_hot.any():
         places, hot = np.stack([y, x], axis=1), np.flatnonzero(is_hot)
-        near = KDTree(places[hot]).sparse_distance_matrix(KDTree(places), CROWD_RADIUS, np.inf, output_type="ndarray")
+        of_hot, of_all = map(scipy.spatial.KDTree, (places[hot], places))
+        near = of_hot.sparse_distance_matrix(of_all, CROWD_RADIUS, np.inf, output_type="ndarray")
         is_rival = spikes[y, x][near["j"]] > height[hot][near["i"]] / 4
         is_hot[hot] = np.bincount(near["i"], is_rival, len(hot)) <= MOST_CROWD
     return y[is_hot], x[is_hot], middle[is_hot]

@@ -19,7 +19,8 @@ def to_dtype(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     limits = np.iinfo(dtype)
     # The maximum of a 64-bit type rounds up as a float, and would wrap.
     highest = limits.max if dtype.itemsize < 8 else np.nextafter(float(limits.max), 0)
-    return np.clip(np.rint(values), limits.min, highest).astype(dtype)
+    rounded = np.rint(values)
+    return np.clip(rounded, limits.min, highest, out=rounded).astype(dtype)
 
 
 def is_grey(pixels: np.ndarray) -> bool:
@@ -29,8 +30,21 @@ def is_grey(pixels: np.ndarray) -> bool:
 
 def blocks(values: np.ndarray, side: int, stride: int) -> np.ndarray:
     """A view of the square blocks on a grid, as rows x columns x side x side x colours."""
-    windows = np.lib.stride_tricks.sliding_window_view(values, (side, side), axis=(0, 1))
-    return np.moveaxis(windows[::stride, ::stride], 2, -1)
+    (height, width, colours), (down, across, _) = values.shape, values.strides
+    shape = ((height - side) // stride + 1, (width - side) // stride + 1, side, side, colours)
+    return np.lib.stride_tricks.as_strided(
+        values, shape, (stride * down, stride * across, *values.strides), writeable=False
+    )
+
+
+def percentiles(values: np.ndarray, *percents: float) -> list[float]:
+    """NumPy's, which on a small plane spends most of its time on its arguments."""
+    ranked = np.sort(values, axis=None)
+    return np.interp([own / 100 * (len(ranked) - 1) for own in percents], np.arange(len(ranked)), ranked).tolist()
+
+
+def median(values: np.ndarray) -> float:
+    return percentiles(values, 50)[0]
 
 
 def centre(pixels: np.ndarray, size: int = 256) -> np.ndarray:

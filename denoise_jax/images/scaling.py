@@ -1,16 +1,17 @@
 """The map from stored pixel values to model units, the range a network works in."""
 
 import math
+import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from denoise_jax.images.image import Channel
-from denoise_jax.images.pixels import blocks, full_scale, to_unit
+from denoise_jax.images.pixels import blocks, full_scale, percentiles, to_unit
 from denoise_jax.images.validity import fill_invalid, valid_pixels
 
 Spread = tuple[float, float, float]  # Lowest, median and highest among the training images.
@@ -56,9 +57,10 @@ def _intensity_range(pixels: np.ndarray, valid: np.ndarray) -> tuple[float, floa
     cells = np.sort(cells.reshape(*cells.shape[:2], -1, cells.shape[-1]), axis=2)
     finite = np.isfinite(cells).all(axis=(2, 3))
     # A cell beside a constant one may straddle its edge.
-    varied = finite & ~ndimage.maximum_filter((cells[:, :, 0] == cells[:, :, -1]).all(axis=-1), 3)
+    constant = (cells[:, :, 0] == cells[:, :, -1]).all(axis=-1)
+    varied = finite & ~(scipy.ndimage.maximum_filter(constant, 3) if constant.any() else constant)
     medians = cells[:, :, cells.shape[2] // 2][varied if varied.mean() > 0.02 else finite]
-    dark, bright = np.percentile(medians, [0.01, 99.99]) if medians.size else (0, 0)
+    dark, bright = percentiles(medians, 0.01, 99.99) if medians.size else (0, 0)
     return float(dark), float(bright)
 
 
@@ -74,7 +76,7 @@ def _noise(pixels: np.ndarray, valid: np.ndarray) -> tuple[float, float]:
     if not fine.size:
         return 0.0, 0.0
     # The quietest blocks are the ones with the least signal in them.
-    return math.sqrt(np.percentile(fine, 25)), math.sqrt(np.percentile(coarse / fine, 25))
+    return math.sqrt(*percentiles(fine, 25)), math.sqrt(*percentiles(coarse / fine, 25))
 
 
 def haar_energies(squares: Any) -> list[Any]:
@@ -93,13 +95,13 @@ def merge(profiles: Sequence[Profile]) -> Profile:
     return Profile(
         min(p.dark for p in measured),
         max(p.bright for p in measured),
-        float(np.median([p.noise for p in measured])),
-        float(np.median([p.graininess for p in measured])),
+        statistics.median(p.noise for p in measured),
+        statistics.median(p.graininess for p in measured),
     )
 
 
-def _stack_profile(planes: Iterable[np.ndarray], has_noise: bool) -> Profile:
-    return merge([measure(plane, valid_pixels(plane, has_noise)) for plane in planes])
+def profile_of(plane: np.ndarray, has_noise: bool) -> Profile:
+    return measure(plane, valid_pixels(plane, has_noise))
 
 
 @dataclass(frozen=True)
@@ -133,8 +135,15 @@ class Scaling(ABC):
     colours: int  # 1 or 3.
 
     @abstractmethod
+    def fit(self, channel: Channel, profile: Profile) -> Conversion: ...
+
+    def fit_stack(self, channel: Channel, profiles: Sequence[Profile], has_noise: bool) -> Conversion:
+        """Without noise, its contrast alone says which intensity scale an image is on."""
+        return self.fit(channel, merge(profiles) if has_noise else replace(merge(profiles), noise=0.0))
+
     def conversion(self, channel: Channel, planes: Iterable[np.ndarray], has_noise: bool = True) -> Conversion:
         """For one channel of an image, given a few of its planes in their stored type."""
+        return self.fit_stack(channel, [profile_of(plane, has_noise) for plane in planes], has_noise)
 
     def __str__(self) -> str:
         return "RGB" if self.colours == 3 else "grey"
@@ -264,11 +273,6 @@ class LearnedScaling(Scaling):
     def __str__(self) -> str:
         return "RGB" if self.colours == 3 else f"{len(self.channels)} grey channel(s)"
 
-    def conversion(self, channel: Channel, planes: Iterable[np.ndarray], has_noise: bool = True) -> Conversion:
-        profile = _stack_profile(planes, has_noise)
-        # Without noise, its contrast alone says which intensity scale an image is on.
-        return self.fit(channel, profile if has_noise else replace(profile, noise=0.0))
-
     def as_trained(self, channel: Channel) -> Conversion | None:
         for index, scale in enumerate(self.channels):
             if scale.channel == channel:
@@ -300,8 +304,7 @@ class OwnScaling(Scaling):
 
     kind = "own"
 
-    def conversion(self, channel: Channel, planes: Iterable[np.ndarray], has_noise: bool = True) -> Conversion:
-        profile = _stack_profile(planes, has_noise)
+    def fit(self, channel: Channel, profile: Profile) -> Conversion:
         return Conversion(0, *_offset_and_span(profile, keeps_black=self.colours == 3), self.colours)
 
 

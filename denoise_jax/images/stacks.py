@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, ndimage
+import scipy
 
 from denoise_jax import progress
 from denoise_jax.errors import first_few
@@ -149,22 +149,26 @@ def _middle(image: Image, position: Position, samples: slice) -> tuple[np.ndarra
 def _detail(grey: np.ndarray, valid: np.ndarray, scale: int) -> np.ndarray:
     """Of unit norm, and with its contrast evened out so that one bright object cannot decide. Zero if there is none."""
     fine, coarse = (
-        np.divide(*(ndimage.gaussian_filter(own, width * scale)[::scale, ::scale] for own in (grey, valid + 1e-9)))
+        np.divide(
+            *(scipy.ndimage.gaussian_filter(own, width * scale)[::scale, ::scale] for own in (grey, valid + 1e-9))
+        )
         for width in (1, 3)
     )
     detail = (fine - coarse) * valid[::scale, ::scale]
-    detail /= np.sqrt(ndimage.gaussian_filter(np.square(detail), 4) + np.square(detail).mean() + 1e-300)
+    detail /= np.sqrt(scipy.ndimage.gaussian_filter(np.square(detail), 4) + np.square(detail).mean() + 1e-300)
     return detail / (np.linalg.norm(detail) or 1)
 
 
 def _scene_matches(runs: Sequence[Sequence[np.ndarray]]) -> list[float] | None:
     """As `_matches`, from runs of details. None if they are interleaved channels."""
-    shape, spectra = runs[0][0].shape, [fft.rfft2(np.stack(run)) for run in runs]
-    near, far = (np.ix_(*(np.abs(np.abs(fft.fftfreq(side)) - shift) <= 1 / 8 for side in shape)) for shift in (0, 0.5))
+    shape, spectra = runs[0][0].shape, [scipy.fft.rfft2(np.stack(run)) for run in runs]
+    near, far = (
+        np.ix_(*(np.abs(np.abs(scipy.fft.fftfreq(side)) - shift) <= 1 / 8 for side in shape)) for shift in (0, 0.5)
+    )
     # For each distance and pair, the correlation at the best small shift, and at the best of as many absurd ones.
     matches, chances = [], []
     for distance in range(1, min(len(runs[0]), FEWEST_PAGES)):
-        surfaces = fft.irfft2(np.concatenate([run[:-distance].conj() * run[distance:] for run in spectra]), shape)
+        surfaces = scipy.fft.irfft2(np.concatenate([run[:-distance].conj() * run[distance:] for run in spectra]), shape)
         matches.append([surface[near].max() for surface in surfaces])
         chances += [surface[far].max() for surface in surfaces]
     means, chance = [float(np.median(own)) for own in matches], float(np.mean(chances)) + 1e-9

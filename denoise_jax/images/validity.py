@@ -9,11 +9,14 @@ Planes are height x width x colours, in their stored type.
 
 import math
 import operator
-from functools import reduce
+from collections.abc import Callable
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+import scipy
+
+from denoise_jax.images.pixels import median
 
 FLAT_SIDE, FLAT_LINE = 13, 32  # The smallest constant square, and the shortest constant row or column.
 FEWEST_SPECKLES, LEAST_SPECKLE_SHARE = 16, 1e-3
@@ -47,7 +50,7 @@ def fill_invalid(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Continue the picture, noise and all, by mirroring it at its edge. Further out it is constant."""
     if valid.all():
         return pixels
-    distance, nearest = ndimage.distance_transform_edt(~valid, return_indices=True)
+    distance, nearest = scipy.ndimage.distance_transform_edt(~valid, return_indices=True)
     mirrored = (2 * nearest - np.indices(valid.shape)).clip(0, np.reshape(valid.shape, (2, 1, 1)) - 1)
     filled = pixels[tuple(np.where(valid[tuple(mirrored)], mirrored, nearest))]
     filled[distance > FILL_REACH] = np.median(pixels[valid], axis=0)
@@ -82,7 +85,7 @@ def _constant_areas(colours: list[np.ndarray], valid: np.ndarray) -> np.ndarray 
         return np.False_
     values = np.unique(key[seeds])
     speckle_shares = _speckle_shares(key, values)
-    regions, count = ndimage.label(np.isin(key, values[speckle_shares == 0]))
+    regions, count = scipy.ndimage.label(np.isin(key, values[speckle_shares == 0]))
     ends, steps = _at_extremes(colours, valid), _steps(colours, valid)
     # Compression and rounding leave flat areas too, but of no special value, and they blend in.
     is_marked = _cliffs(colours, regions, count, valid) > CLIFF * steps.min(initial=np.inf)
@@ -169,7 +172,9 @@ def _rectangles(flags: np.ndarray, area: int) -> np.ndarray:
     """The parts that a square, or a band along either axis, of that area fits in."""
     side, (height, width) = max(FLAT_SIDE, math.isqrt(area)), (min(area, length) for length in flags.shape)
     shapes = ((side, side), (height, -(-area // height)), (-(-area // width), width))
-    return reduce(np.logical_or, (ndimage.grey_opening(flags.view(np.uint8), own, mode="constant") for own in shapes))
+    return reduce(
+        np.logical_or, (scipy.ndimage.grey_opening(flags.view(np.uint8), own, mode="constant") for own in shapes)
+    )
 
 
 def _ink(colours: list[np.ndarray], valid: np.ndarray) -> np.ndarray | np.bool_:
@@ -186,24 +191,42 @@ def _ink(colours: list[np.ndarray], valid: np.ndarray) -> np.ndarray | np.bool_:
 
 
 def _strokes(colours: list[np.ndarray], key: np.ndarray, value: Any, valid: np.ndarray) -> np.ndarray | np.bool_:
-    found = key == value
-    own = found & valid
-    found ^= own
-    growth = CLUSTER_GROWTH * (count := np.count_nonzero(own)) / valid.size
-    if growth >= 1:
+    """It works in bands, each with a margin in which a stroke that crosses its edge can be told."""
+    own = key == value
+    count = np.count_nonzero(own & valid)
+    if (growth := CLUSTER_GROWTH * count / valid.size) >= 1:
         return np.False_
     # Impulses of this density would make a cluster of that size in one plane out of a hundred.
     least_size = max(4, 1 + math.log(100 * count) / -math.log(growth))
-    places = np.flatnonzero(own)
-    around = sum(own.take(places + dy * own.shape[1] + dx, mode="clip") for dy in (-1, 0, 1) for dx in (-1, 0, 1))
-    if (np.max(around) < 3 and not found.any()) or not (steps := _steps(colours, valid)).size:  # The usual case.
-        return np.False_
-    strokes, count = ndimage.label(own, np.ones((3, 3)))
-    is_steep, stroke = _cliffs(colours, strokes, count, valid) > CLIFF * np.median(steps), strokes[own]
-    found[own] = (is_steep & (np.bincount(stroke) >= least_size))[stroke]
+    typical_step = cache(lambda: median(steps) if (steps := _steps(colours, valid)).size else math.inf)
+    found, rows = np.zeros(key.shape, bool), max(8 * FLAT_LINE, BAND_PIXELS // key.shape[1])
+    for top in range(0, len(key), rows):
+        start = max(0, top - FLAT_LINE)
+        band = slice(start, top + rows + FLAT_LINE)
+        strokes = _steep_strokes([colour[band] for colour in colours], own[band], valid[band], least_size, typical_step)
+        found[top : top + rows] = strokes[top - start :][:rows]
+    return found
+
+
+def _steep_strokes(
+    colours: list[np.ndarray], flags: np.ndarray, valid: np.ndarray, least_size: float, step: Callable[[], float]
+) -> np.ndarray:
+    """Among `flags`. Those that are invalid already stay so."""
+    own = flags & valid
+    found, places = flags ^ own, np.flatnonzero(own)
+    around = np.array([dy * own.shape[1] + dx for dy in (-1, 0, 1) for dx in (-1, 0, 1)])
+    if not found.any() and own.take(places[:, None] + around, mode="clip").sum(axis=1).max(initial=0) < 3:
+        return found  # The usual case.
+    strokes, count = scipy.ndimage.label(own, np.ones((3, 3)))
+    stroke = strokes.take(places)
+    is_long = np.bincount(stroke, minlength=1) >= least_size
+    if not (found.any() or is_long.any()):
+        return found
+    is_steep = _cliffs(colours, strokes, count, valid) > CLIFF * step()
+    found.put(places, (is_steep & is_long)[stroke])
     if least_size < INK_REACH and found.any():
-        is_near = np.bincount(stroke, ndimage.maximum_filter(found, 2 * INK_REACH + 1)[own]) > 0
-        found[own] = (is_steep & is_near)[stroke]
+        is_near = np.bincount(stroke, scipy.ndimage.maximum_filter(found, 2 * INK_REACH + 1).take(places), 1) > 0
+        found.put(places, (is_steep & is_near)[stroke])
     return found
 
 
@@ -212,7 +235,7 @@ def _cliffs(colours: list[np.ndarray], regions: np.ndarray, count: int, valid: n
     sums, lengths = np.zeros((2, count + 1))
     is_inside, is_outside = regions > 0, valid & (regions == 0)
     for inner, outer in NEIGHBOURS:
-        edge = np.nonzero(is_inside[inner] & is_outside[outer])
+        edge = np.divmod(np.flatnonzero(is_inside[inner] & is_outside[outer]), regions[inner].shape[1])
         differences = _difference([own[inner][edge] for own in colours], [own[outer][edge] for own in colours])
         sums += np.bincount(regions[inner][edge], differences, count + 1)
         lengths += np.bincount(regions[inner][edge], minlength=count + 1)

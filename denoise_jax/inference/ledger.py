@@ -75,7 +75,7 @@ def read_back(
     denoised = planes_of(image for own in written for image in own.images)
     for plane, result in zip(planes, denoised, strict=True) if len(denoised) == len(planes) else ():
         if _is_sampled(plane) and (noisy := denoiser.prepare(plane.read())).valid.any():
-            entry.add(plane, noisy, result.read(), denoiser.choice(plane, noisy.pixels)[1].remarks)
+            entry.add(plane, noisy, result.read(), denoiser.choice(plane, noisy)[1].remarks)
     for image in file.images:
         denoiser.reach(image)
     entry.planes = len(planes)

@@ -25,8 +25,7 @@ from denoise_jax.images.stacks import describe_reaches
 from denoise_jax.images.validity import valid_pixels
 from denoise_jax.inference.number_types import result_types
 from denoise_jax.inference.plane_by_plane import PlaneByPlane, Watcher
-from denoise_jax.inference.planes import Neighbours, PlaneInput, add_in_model_units, denoise_plane
-from denoise_jax.inference.workers import Workers
+from denoise_jax.inference.planes import Job, Neighbours, PlaneInput, add_in_model_units, start_plane
 from denoise_jax.methods.export import Export, StoredModel
 from denoise_jax.nn.networks import takes_context
 from denoise_jax.registry import METHODS
@@ -120,10 +119,10 @@ class Model:
 
         def add_to_plane(
             export: Export, conversion: Conversion, plane: PlaneInput, _: Neighbours, dtype: np.dtype, workers: object
-        ) -> np.ndarray:
+        ) -> Job:
             key = jax.random.fold_in(jax.random.key(seed), next(numbers))
             noise = sample_noise(export, conversion.to_model(plane.pixels, plane.valid), conversion.index, key)
-            return add_in_model_units(plane.pixels, noise * plane.valid[..., None], conversion, dtype)
+            return lambda: add_in_model_units(plane.pixels, noise * plane.valid[..., None], conversion, dtype)
 
         image = open_array(clean, axes)
         self._check_colours(planes_of([image]))
@@ -141,16 +140,16 @@ class Model:
         planes = [plane for image, position in places for plane in image.planes_at(position)]
         self._check_colours(planes)
         hot_pixels: list[int] = []
-        with progress.task("denoise", len(planes), "plane") as counter, closing(Workers()) as workers:
+        with progress.task("denoise", len(planes), "plane") as counter:
 
             def count(plane: Plane, noisy: PlaneInput, result: np.ndarray, remarks: Sequence[str]) -> None:
                 hot_pixels.append(noisy.hot_pixels)
                 watcher(plane, noisy, result, remarks)
                 counter.advance()
 
-            source = PlaneByPlane(self._by_colours, denoise_plane, dtypes, True, self.context, count)
-            source.expect(places, workers)
-            yield source
+            with closing(PlaneByPlane(self._by_colours, start_plane, dtypes, True, self.context, count)) as source:
+                source.expect(places)
+                yield source
         if self._is_quiet:
             return
         for line in describe_reaches(source.reaches) if self.context else ():

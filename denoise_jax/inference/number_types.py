@@ -3,7 +3,9 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from denoise_jax import progress
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.images.image import Channel, Image, Plane, planes_of
-from denoise_jax.images.pixels import blocks
+from denoise_jax.images.pixels import blocks, median, percentiles
 from denoise_jax.images.validity import valid_pixels
 
 log = logging.getLogger(__name__)
@@ -47,10 +49,14 @@ def check_choice(choice: str) -> None:
 def result_types(images: Iterable[Image], choice: str) -> list[np.dtype]:
     """One decision for all, from the inputs alone. Masks keep their type."""
     check_choice(choice)
-    judged = []
+    roundings = cache(_roundings)
+    listed, may_harm = [], choice == "float32"
     for image in images:
         is_open = choice != "same" and image.dtype != FLOAT and (choice == "float32" or image.dtype.kind != "f")
-        judged.append((image, _roundings(image) if is_open else []))
+        listed.append((image, is_open))
+        if is_open and (may_harm or not _is_noisy_all_over(image)):
+            may_harm |= any(own and own.harms(FEW_VALUES) for own in roundings(image))
+    judged = [(image, roundings(image) if is_open and may_harm else []) for image, is_open in listed]
     if choice == "auto":
         measured = [(image.name, own) for image, channels in judged for own in channels if own]
         by_channel: dict[tuple[int, int], list[tuple[str, bool]]] = defaultdict(list)
@@ -71,30 +77,60 @@ def result_types(images: Iterable[Image], choice: str) -> list[np.dtype]:
     return [FLOAT if channels else image.dtype for image, channels in judged]
 
 
-def _roundings(image: Image) -> list[Rounding | None]:
-    """For each channel that shows a picture. None where there is too little of it to judge."""
+def _channels(image: Image) -> Iterable[list[Plane]]:
     channels: dict[Channel, list[Plane]] = defaultdict(list)
     for plane in planes_of([image]):
         channels[plane.channel].append(plane)
+    return channels.values()
+
+
+def _spread(planes: list[Plane]) -> list[int]:
+    return sorted({at * (len(planes) - 1) // (PLANES_A_CHANNEL - 1) for at in range(PLANES_A_CHANNEL)})
+
+
+def _squares(values: np.ndarray) -> np.ndarray:
+    """A grid of 16x16 blocks."""
+    return blocks(values, 16, max(16, int((values[..., 0].size / MOST_BLOCKS) ** 0.5)))
+
+
+def _is_noisy_all_over(image: Image) -> bool:
+    """Then rounding does no harm, whichever pixels are valid, and finding those is most of the work."""
+    with suppress(UserError):
+        for plane in (planes[at] for planes in _channels(image) for at in _spread(planes)):
+            progress.check()
+            if min(plane.height, plane.width) < 16:
+                return False
+            if _means_and_variances(np.concatenate(_squares(plane.read())))[1].min() < FAINT_NOISE**2:
+                return False
+    return True
+
+
+def _roundings(image: Image) -> list[Rounding | None]:
+    """For each channel that shows a picture. None where there is too little of it to judge."""
     try:
-        samples = [list(islice(_pictures(planes), PLANES_A_CHANNEL)) for planes in channels.values()]
+        samples = [list(islice(_pictures(planes), PLANES_A_CHANNEL)) for planes in _channels(image)]
     except UserError:  # A damaged file is named when its turn comes.
         return []
     return [_rounding(np.concatenate(own)) for own in samples if own]
 
 
 def _pictures(planes: list[Plane]) -> Iterator[np.ndarray]:
-    """Valid 16x16 blocks of each plane that has valid pixels, starting with planes from across the stack."""
-    spread = np.linspace(0, len(planes) - 1, PLANES_A_CHANNEL).astype(int).tolist()
-    for at in dict.fromkeys([*spread, *range(len(planes))]):
+    """Valid blocks of each plane that has valid pixels, starting with planes from across the stack."""
+    for at in dict.fromkeys([*_spread(planes), *range(len(planes))]):
         progress.check()
         pixels = planes[at].read()
         valid = valid_pixels(pixels)
         if min(valid.shape) < 16 and valid.any():
             yield np.empty((0, 16, 16, pixels.shape[-1]))
         elif valid.any():
-            stride = max(16, int((valid.size / MOST_BLOCKS) ** 0.5))
-            yield blocks(pixels, 16, stride)[blocks(valid[..., None], 16, stride).all(axis=(2, 3, 4))]
+            yield _squares(pixels)[_squares(valid[..., None]).all(axis=(2, 3, 4))]
+
+
+def _means_and_variances(squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The means of each block's 4x4 cells, and each block's variance about those."""
+    cells = squares.astype(np.float32).reshape(len(squares), 4, 4, 4, 4, -1)
+    means = cells.sum(axis=2).sum(axis=3) / 16
+    return means, np.square(cells - means[:, :, None, :, None]).reshape(len(cells), -1).mean(axis=1)
 
 
 def _rounding(squares: np.ndarray) -> Rounding | None:
@@ -102,10 +138,8 @@ def _rounding(squares: np.ndarray) -> Rounding | None:
     middle = squares[:, :, 1:-1]
     if len(squares) < FEWEST_BLOCKS or not ((middle != squares[:, :, :-2]) & (middle != squares[:, :, 2:])).any():
         return None
-    cells = squares.astype(np.float32).reshape(len(squares), 4, 4, 4, 4, -1)
-    fine = cells.sum(axis=2).sum(axis=3) / 16
-    noise = np.sqrt(np.median(np.square(cells - fine[:, :, None, :, None]).reshape(len(cells), -1).mean(axis=1)))
-    dark, bright = np.percentile(fine, [0.1, 99.9])
+    fine, variances = _means_and_variances(squares)
+    noise, (dark, bright) = median(variances) ** 0.5, percentiles(fine, 0.1, 99.9)
     # A flat part of a photograph spans few values too, but is looked at against the whole scale.
     values = bright - (0 if squares.shape[-1] == 3 else dark)
     coarse = fine.mean(axis=(1, 2))

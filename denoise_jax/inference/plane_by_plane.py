@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -11,14 +11,15 @@ import numpy as np
 from denoise_jax.errors import UserError
 from denoise_jax.images.image import Channel, Image, Place, Plane, Position, planes_of
 from denoise_jax.images.pixels import is_grey
-from denoise_jax.images.scaling import Conversion
+from denoise_jax.images.scaling import Conversion, measure, profile_of
 from denoise_jax.images.stacks import Reach, choose_reach
 from denoise_jax.images.validity import valid_pixels
 from denoise_jax.inference.neighbours import Decoded, HeldPlanes
-from denoise_jax.inference.planes import Neighbours, PlaneInput
+from denoise_jax.inference.planes import Job, Neighbours, PlaneInput
 from denoise_jax.inference.trials import Trial
-from denoise_jax.inference.workers import Workers
 from denoise_jax.methods.export import Export, StoredModel
+from denoise_jax.nn.tiling import UNIT
+from denoise_jax.nn.workers import BATCH_PIXELS, Workers
 
 PROFILED_PLANES = 5
 MOST_SAMPLES_AHEAD = 2**22  # A larger plane has tiles enough for all workers, and may take much memory.
@@ -29,8 +30,7 @@ NOISY_ALPHA = (
     "save the file with its axes named."
 )
 
-PlaneFunction = Callable[[Export, Conversion, PlaneInput, Neighbours, np.dtype, Workers | None], np.ndarray]
-Job = Callable[[], np.ndarray]  # Gives a plane's result.
+PlaneFunction = Callable[[Export, Conversion, PlaneInput, Neighbours, np.dtype, Workers], Job]
 Watcher = Callable[[Plane, PlaneInput, np.ndarray, Sequence[str]], None]  # Of each plane: input, result and remarks.
 
 
@@ -52,7 +52,7 @@ class PlaneByPlane:
         self.by_colours, self._function, self._dtypes = by_colours, function, dtypes
         self._has_noise, self._context, self._watcher = has_noise, context, watcher
         self._held = HeldPlanes(self.prepare)
-        self._workers: Workers | None = None
+        self._workers = Workers()
         self._waiting, self._asked = deque[Place](), set[Place]()
         self._started: dict[Place, tuple[Decoded, list[Job]]] = {}
         self.reaches: dict[Image, Reach] = {}
@@ -60,15 +60,18 @@ class PlaneByPlane:
         # What the user should know, and of which images: a folder of alike ones is told of once.
         self.remarks: dict[str, dict[str, None]] = defaultdict(dict)
 
-    def expect(self, places: Sequence[Place], workers: Workers) -> None:
+    def close(self) -> None:
+        self._workers.close()
+
+    def expect(self, places: Sequence[Place]) -> None:
         """Those will be asked for, probably in that order. The workers then run a few ahead."""
-        self._workers, self._waiting = workers, deque(places)
+        self._waiting = deque(places)
 
     def __call__(self, image: Image, position: Position) -> np.ndarray:
         place = image, position
         decoded, jobs = self._started.pop(place) if place in self._started else self._start(*place)
-        if self._workers and decoded.pixels.size <= MOST_SAMPLES_AHEAD:
-            self._run_ahead(place, self._workers.count)
+        if decoded.pixels.size <= MOST_SAMPLES_AHEAD:
+            self._run_ahead(place)
         pixels, planes, dtype = decoded.pixels, image.planes_at(position), self._dtypes.get(image, image.dtype)
         results = [self._finish(*own) for own in zip(planes, decoded.inputs, jobs, strict=True)]
         if len(planes) == 1 and planes[0].colours == pixels.shape[-1]:  # No copy: a plane may take gigabytes.
@@ -91,7 +94,7 @@ class PlaneByPlane:
         """Of a plane that shows a picture. It is one tile, so nothing new is compiled for it."""
         decoded, neighbours = self._held.take(plane.image, plane.position, self.reach(plane.image))
         at = plane.image.plane_samples.index(plane.samples)
-        export, conversion = self.choice(plane, decoded.inputs[at].pixels)
+        export, conversion = self.choice(plane, decoded.inputs[at])
         whole = Trial(plane, decoded.pixels[..., plane.samples], decoded.inputs[at], neighbours[at], export, conversion)
         return whole.middle(export.tiles.size)
 
@@ -100,18 +103,20 @@ class PlaneByPlane:
             self.reaches[image] = choose_reach(image, self._context)
         return self.reaches[image]
 
-    def choice(self, plane: Plane, pixels: np.ndarray) -> tuple[Export, Conversion]:
+    def choice(self, plane: Plane, own: PlaneInput) -> tuple[Export, Conversion]:
         if (key := (plane.image, plane.channel)) not in self._choices:
-            self._choices[key] = self._choose(plane, pixels)
+            self._choices[key] = self._choose(plane, own)
         return self._choices[key]
 
     def prepare(self, pixels: np.ndarray) -> PlaneInput:
         valid, network = valid_pixels(pixels, self._has_noise), next(iter(self.by_colours.values())).export.network
         return PlaneInput.for_network(network, pixels, valid) if self._has_noise else PlaneInput(pixels, valid)
 
-    def _run_ahead(self, place: Place, count: int) -> None:
+    def _run_ahead(self, place: Place) -> None:
+        """By a plane for each worker, and by batches of those that are small."""
         self._asked.add(place)
-        while self._waiting and len(self._started) < count:
+        count = self._workers.count
+        while self._waiting and len(self._started) < count + (count + 1) * (BATCH_PIXELS // _area(self._waiting[0])):
             image, position = following = self._waiting.popleft()
             if following not in self._asked:
                 if math.prod(image.shape[len(position) :]) > MOST_SAMPLES_AHEAD:
@@ -132,31 +137,38 @@ class PlaneByPlane:
             if not own.valid.any():
                 jobs.append(partial(own.pixels.astype, dtype))
             else:
-                job = partial(self._function, *self.choice(plane, own.pixels), own, beside, dtype, self._workers)
-                jobs.append(self._workers.start(job).result if self._workers else job)
+                jobs.append(self._function(*self.choice(plane, own), own, beside, dtype, self._workers))
         return decoded, jobs
 
     def _finish(self, plane: Plane, own: PlaneInput, job: Job) -> np.ndarray:
-        result, remarks = job(), self.choice(plane, own.pixels)[1].remarks if own.valid.any() else (NO_PICTURE,)
-        if not own.valid.any():
+        result = job()
+        if own.valid.any():
+            remarks = self.choice(plane, own)[1].remarks
+        else:
+            remarks = (NO_PICTURE,)
             name = plane.name + (f", channel {plane.channel.number + 1}" if plane.channel.total > 1 else "")
             self.remarks[NO_PICTURE][name] = None
         self._watcher(plane, own, result, remarks)
         return result
 
-    def _choose(self, plane: Plane, pixels: np.ndarray) -> tuple[Export, Conversion]:
+    def _choose(self, plane: Plane, own: PlaneInput) -> tuple[Export, Conversion]:
         """The network and the conversion for the stack in which `plane` is the first to show a picture."""
-        stack = [own for own in planes_of([plane.image]) if own.channel == plane.channel]
-        chosen = np.union1d(np.linspace(0, len(stack) - 1, PROFILED_PLANES).round(), stack.index(plane)).astype(int)
-
-        def samples() -> Iterator[np.ndarray]:
-            return (pixels if stack[at] == plane else stack[at].read() for at in chosen)
-
+        stack = [other for other in planes_of([plane.image]) if other.channel == plane.channel]
+        chosen = {round(own) for own in np.linspace(0, len(stack) - 1, PROFILED_PLANES).tolist()}
+        others = [stack[at] for at in sorted(chosen) if stack[at] != plane]
         if len(self.by_colours) == 1:
             (stored,) = self.by_colours.values()
         else:
-            stored = self.by_colours[1 if plane.colours == 1 or all(map(is_grey, samples())) else 3]
-        conversion = stored.scaling.conversion(plane.channel, samples(), self._has_noise)
+            looks_grey = plane.colours == 1 or (is_grey(own.pixels) and all(is_grey(other.read()) for other in others))
+            stored = self.by_colours[1 if looks_grey else 3]
+        profiles = [measure(own.pixels, own.valid), *(profile_of(other.read(), self._has_noise) for other in others)]
+        conversion = stored.scaling.fit_stack(plane.channel, profiles, self._has_noise)
         for remark in conversion.remarks:
             self.remarks[remark][plane.name] = None
         return stored.export, conversion
+
+
+def _area(place: Place) -> int:
+    """Of a plane, and at least that of the smallest tile."""
+    image, position = place
+    return max(UNIT**2, image.shape[len(position)] * image.shape[len(position) + 1])

@@ -8,14 +8,15 @@ correction to the stored values keeps their precision. For a network that asks f
 are replaced first.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from itertools import islice
 
-import jax
 import numpy as np
+import scipy
 from flax import linen as nn
-from scipy.ndimage import uniform_filter
 
 from denoise_jax import progress
 from denoise_jax.feed.batch import context_of
@@ -24,11 +25,10 @@ from denoise_jax.images.pixels import to_dtype
 from denoise_jax.images.scaling import Conversion
 from denoise_jax.images.stacks import Step
 from denoise_jax.images.validity import extremes
-from denoise_jax.inference.workers import Workers
 from denoise_jax.methods.export import Export
-from denoise_jax.nn.networks import apply_network, removes_hot_pixels
-from denoise_jax.nn.tiling import Tile, map_tiles
-from denoise_jax.nn.types import Variables
+from denoise_jax.nn.networks import removes_hot_pixels
+from denoise_jax.nn.tiling import Tile, Tiling
+from denoise_jax.nn.workers import Workers
 
 NEARBY = 33  # Pixels a side.
 
@@ -50,41 +50,57 @@ class PlaneInput:
 
 
 Neighbours = Sequence[tuple[PlaneInput | None, Step]]  # In the order of a `Context`.
+Job = Callable[[], np.ndarray]  # Waits for a result, and gives it.
+
+
+def start_plane(
+    export: Export, conversion: Conversion, plane: PlaneInput, neighbours: Neighbours, dtype: np.dtype, workers: Workers
+) -> Job:
+    """Its first tiles are under way on return."""
+    pixels, valid = plane.pixels, plane.valid
+    if not valid.any():
+        return lambda: pixels.astype(dtype)
+    varies = np.array([np.less(*extremes(pixels[..., at], valid)) for at in range(conversion.colours)])
+
+    def start_correction(tile: Tile) -> Job:
+        progress.check()
+        is_valid = tile.cut(valid)
+        noisy = conversion.to_model(tile.cut(pixels), is_valid)
+        beside = [(tile.cut(own.pixels), tile.cut(own.valid), step) if own else None for own, step in neighbours]
+        context = context_of(noisy, beside, conversion) if beside else None
+        output = workers.start(export.network, export.variables, (noisy, np.int32(conversion.index), context))
+
+        def correction() -> np.ndarray:
+            change = output() - noisy
+            # Values so far out of range that they overflow the network stay as they are.
+            change = np.where(varies & np.isfinite(change), change, 0)
+            return change if is_valid.all() else _confined(change, is_valid[..., None])
+
+        return correction
+
+    tiling = Tiling(pixels.shape, export.tiles)
+    waiting = map(start_correction, tiling)
+    running = deque(islice(waiting, 2 * workers.count))
+
+    def corrections() -> Iterator[np.ndarray]:
+        while running:
+            running.extend(islice(waiting, 1))
+            yield running.popleft()()
+
+    def finish() -> np.ndarray:
+        result = np.empty(pixels.shape, dtype.newbyteorder("="))
+        for rows, change in tiling.join(corrections()):
+            result[rows] = add_in_model_units(pixels[rows], change, conversion, dtype)
+        return result
+
+    return finish
 
 
 def denoise_plane(
-    export: Export,
-    conversion: Conversion,
-    plane: PlaneInput,
-    neighbours: Neighbours,
-    dtype: np.dtype,
-    workers: Workers | None = None,
+    export: Export, conversion: Conversion, plane: PlaneInput, neighbours: Neighbours, dtype: np.dtype
 ) -> np.ndarray:
-    pixels, valid = plane.pixels, plane.valid
-    if not valid.any():
-        return pixels.astype(dtype)
-    channel = np.array([conversion.index], np.int32)
-    varies = np.array([np.less(*extremes(pixels[..., at], valid)) for at in range(conversion.colours)])
-
-    def correction(variables: Variables, tile: Tile) -> np.ndarray:
-        progress.check()
-        noisy = conversion.to_model(pixels[tile], valid[tile])
-        beside = [(own.pixels[tile], own.valid[tile], step) if own else None for own, step in neighbours]
-        context = jax.tree.map(lambda own: own[None], context_of(noisy, beside, conversion)) if beside else None
-        change = np.asarray(apply_network(export.network, variables, noisy[None], channel, context))[0] - noisy
-        # Values so far out of range that they overflow the network stay as they are.
-        change = np.where(varies & np.isfinite(change), change, 0)
-        return change if valid[tile].all() else _confined(change, valid[tile][..., None])
-
-    def corrections(tiles: Iterable[Tile]) -> Iterator[np.ndarray]:
-        if workers:
-            return workers.map(correction, export.variables, tiles)
-        return map(partial(correction, jax.device_put(export.variables, jax.local_devices()[0])), tiles)
-
-    result = np.empty(pixels.shape, dtype.newbyteorder("="))
-    for rows, change in map_tiles(corrections, pixels.shape, export.tiles):
-        result[rows] = add_in_model_units(pixels[rows], change, conversion, dtype)
-    return result
+    with closing(Workers()) as workers:
+        return start_plane(export, conversion, plane, neighbours, dtype, workers)()
 
 
 def _confined(change: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -94,7 +110,7 @@ def _confined(change: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """
 
     def nearby(values: np.ndarray) -> np.ndarray:
-        return uniform_filter(values.astype(np.float32), NEARBY, mode="reflect", axes=(0, 1))
+        return scipy.ndimage.uniform_filter(values.astype(np.float32), NEARBY, mode="reflect", axes=(0, 1))
 
     owed = valid * (nearby(nearby(change)) - change)
     return valid * (change + nearby(owed / np.maximum(nearby(valid), 1 / NEARBY**2)))

@@ -1,6 +1,7 @@
 """The panel's jobs. They run in another thread, and touch nothing of the viewer."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +24,12 @@ class Outcome:
     verdict: str
 
 
+@cache
 def prepare() -> None:
-    """Both work only before JAX has started."""
+    """These work only before JAX has started."""
     compile_cache.enable()
-    from denoise_jax.training.devices import split_cpu
+    compile_cache.hasten()
+    from denoise_jax.nn.cores import split_cpu
 
     split_cpu()
 
@@ -35,20 +38,27 @@ def verdict_of(model: str) -> str:
     """Refuses what is not a model."""
     prepare()
     dj.load(model)
+    return _verdict(model)
+
+
+def _verdict(model: str) -> str:
+    from denoise_jax.methods.assessment import SPOTS
+
     if not (judged := dj.Run(model).read_assessment()):
         return UNJUDGED
-    spots = [f"{reading}." for reading in judged.readings if reading.topic == "spots"]
+    spots = [f"{reading}." for reading in judged.readings if reading.topic == SPOTS]
     return "\n\n".join([f"Verdict: {judged.verdict}. {judged.reason}", *spots[:1]])
 
 
 def apply(selection: Selection, model: str, observer: dj.Observer, cancel: dj.CancelToken) -> Outcome:
-    verdict, loaded = verdict_of(model), dj.load(model)
+    prepare()
+    loaded = dj.load(model)
     result = np.asarray(loaded(selection.pixels, selection.axes, observer=observer, cancel=cancel))
-    return Outcome(selection, result, residual_of(selection, result), loaded.note([]), model, verdict)
+    return Outcome(selection, result, residual_of(selection, result), loaded.note([]), model, _verdict(model))
 
 
 def learn(selection: Selection, config: str, workdir: Path, observer: dj.Observer, cancel: dj.CancelToken) -> Outcome:
     prepare()
     result = np.asarray(dj.denoise(selection.pixels, config, workdir, selection.axes, observer=observer, cancel=cancel))
     note = dj.load(workdir).note([])
-    return Outcome(selection, result, residual_of(selection, result), note, str(workdir), verdict_of(str(workdir)))
+    return Outcome(selection, result, residual_of(selection, result), note, str(workdir), _verdict(str(workdir)))

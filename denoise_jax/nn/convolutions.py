@@ -4,6 +4,7 @@ Other devices get the stock convolution. The parameters are the same, and the re
 JAX cannot differentiate a custom gradient in forward mode.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,14 +14,31 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 NHWC = ("NHWC", "HWIO", "NHWC")
+CACHED_PIXELS = 4096  # In a larger batch, XLA's kernel gradient outgrows the caches, and slows up to seven times.
 
 
 def _same(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=NHWC)
 
 
+def _summed_over_images(function: Callable[..., jax.Array], like: jax.Array, *batches: jax.Array) -> jax.Array:
+    return jax.lax.scan(lambda total, own: (total + function(*own), None), jnp.zeros_like(like), batches)[0]
+
+
+def _kernel_gradient_as_product(size: int, x: jax.Array, cotangent: jax.Array) -> jax.Array:
+    """Of one image: its copies that are shifted down, times the cotangent's that are shifted across."""
+    (height, width, channels), margin = x.shape, (size // 2, size // 2)
+    x, cotangent = jnp.pad(x, [margin, (0, 0), (0, 0)]), jnp.pad(cotangent, [(0, 0), margin, (0, 0)])
+    down = jnp.concatenate([x[y : y + height] for y in range(size)], axis=-1)
+    across = jnp.concatenate([cotangent[:, left : left + width] for left in reversed(range(size))], axis=-1)
+    product = down.reshape(height * width, -1).T @ across.reshape(height * width, -1)
+    return product.reshape(size, channels, size, -1).swapaxes(1, 2)
+
+
 def _kernel_gradient(x: jax.Array, kernel: jax.Array, cotangent: jax.Array) -> jax.Array:
-    """XLA vectorises this over the cotangent's channels only, so where they are fewer the two arrays change places."""
+    if math.prod(x.shape[:3]) > CACHED_PIXELS:
+        return _summed_over_images(partial(_kernel_gradient_as_product, len(kernel)), kernel, x, cotangent)
+    # XLA vectorises over the cotangent's channels only, so where they are fewer the two arrays change places.
     if kernel.shape[3] < kernel.shape[2]:
         return _kernel_gradient(cotangent, kernel.mT, x)[::-1, ::-1].mT
     return jax.linear_transpose(partial(_same, x), kernel)(cotangent)[0]

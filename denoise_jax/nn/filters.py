@@ -56,3 +56,8 @@ def halve(rows: Any) -> Any:
 def double(rows: Any) -> Any:
     """By linear interpolation."""
     return taps(1, 2, 1)(rows.repeat(2, axis=0))
+
+
+def eightfold(rows: Any) -> Any:
+    """By linear interpolation."""
+    return taps(1, *[2] * 7, 1)(rows.repeat(8, axis=0))

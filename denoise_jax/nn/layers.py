@@ -3,6 +3,8 @@
 import jax
 import jax.numpy as jnp
 
+from denoise_jax.nn.filters import box, eightfold, filtered, halve
+
 
 def space_to_depth(x: jax.Array, factor: int) -> jax.Array:
     """Move each factor x factor block of an NHWC array into its channels."""
@@ -29,13 +31,16 @@ def box_mean(x: jax.Array, radius: int) -> jax.Array:
 
 def coarse_mean(x: jax.Array) -> jax.Array:
     """At an eighth of the resolution, a blur with a standard deviation of 10 pixels that reaches 28 at most."""
-    n, h, w, c = x.shape
-    return box_mean(box_mean(x.reshape(n, h // 8, 8, w // 8, 8, c).mean(axis=(2, 4)), 1), 1)
+    return jnp.moveaxis(filtered(jnp.moveaxis(x, -1, 1), halve, halve, halve, box(1), box(1)), 1, -1)
+
+
+def full_resolution(coarse: jax.Array) -> jax.Array:
+    """From an eighth of it, by linear interpolation."""
+    return jnp.moveaxis(filtered(jnp.moveaxis(coarse, -1, 1), eightfold), 1, -1)
 
 
 def local_mean(x: jax.Array) -> jax.Array:
-    """`coarse_mean` at full resolution."""
-    return jax.image.resize(coarse_mean(x), x.shape, "linear")
+    return full_resolution(coarse_mean(x))
 
 
 def arcsinh(x: jax.Array) -> jax.Array:

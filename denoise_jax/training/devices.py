@@ -1,8 +1,7 @@
 """Running a step on several devices."""
 
-import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -14,25 +13,11 @@ from threadpoolctl import threadpool_limits
 
 from denoise_jax.errors import UserError
 from denoise_jax.methods.stage import Stage, StageBatch, State, Step
+from denoise_jax.nn.cores import is_cpu_split
 from denoise_jax.nn.parallel import DEVICE_AXIS, mean_over_devices, true_float32
 from denoise_jax.nn.types import Metrics
 
 STEPS_AHEAD = 4  # Enough to keep the devices busy, and few enough that a request to stop is met soon.
-MOST_CPU_DEVICES = 4  # Each one repeats the optimiser's work, and the slowest core sets the pace.
-
-_is_cpu_split = False
-
-
-def split_cpu() -> None:
-    """Give each core a device, unless the user has chosen a number. XLA runs a small convolution on one core only."""
-    global _is_cpu_split
-    is_flagged = "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if is_flagged or jax.config.values["jax_num_cpu_devices"] > 0 or jax.distributed.is_initialized():
-        return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(RuntimeError):  # JAX is running already.
-        jax.config.update("jax_num_cpu_devices", min(cores, MOST_CPU_DEVICES))
-        _is_cpu_split = True
 
 
 def serial_lapack() -> AbstractContextManager[object]:
@@ -50,7 +35,7 @@ def describe() -> str:
 def count_for(stage: Stage, microbatches: int) -> int:
     """How many devices share the stage's batch: all of them, or of those from `split_cpu` as many as divide it."""
     count = jax.device_count()
-    if _is_cpu_split and jax.default_backend() == "cpu":
+    if is_cpu_split():
         count = max((n for n in range(1, count + 1) if stage.batch_size % (n * microbatches) == 0), default=1)
     if stage.batch_size % (parts := count * microbatches):
         below = stage.batch_size // parts * parts

@@ -17,6 +17,7 @@ from denoise_jax.methods.assessment import Reading
 from denoise_jax.methods.export import StoredModel
 from denoise_jax.methods.plan import Plan
 from denoise_jax.methods.stage import Results
+from denoise_jax.nn.cores import split_cpu
 from denoise_jax.registry import METHODS
 from denoise_jax.report.run_report import write_report
 from denoise_jax.store import models
@@ -37,7 +38,7 @@ def train(
 ) -> Run:
     """Train, or resume. `noisy` are images already opened, which take the place of `data.noisy`."""
     validate(config)
-    devices.split_cpu()
+    split_cpu()
     choose_lead(workdir)
     with closing(Mirror(workdir)) as mirror:
         hosts.on_lead(mirror.pull)

@@ -11,9 +11,10 @@ from denoise_jax.nn.types import Variables
 from gan2gan_jax.noise.model import NoiseModel
 from gan2gan_jax.noise.statistics import band_powers, clumping
 from gan2gan_jax.noise.survey import Survey
-from gan2gan_jax.noise.windows import CHUNK, WINDOW
+from gan2gan_jax.noise.windows import WINDOW
 
 MOST_PATCHES = 128
+CHUNK = 8  # Windows that are drawn for at once.
 EMPTY_BAND = 0.05  # Differences in a band with less than this share of the mean power do no harm.
 
 Draw = Callable[[np.ndarray, np.ndarray], np.ndarray]  # From windows' levels and rows to noise for them.

@@ -12,14 +12,15 @@ from denoise_jax.checks.patches import rms, spread_out
 from denoise_jax.methods.assessment import SPOTS, Reading
 from denoise_jax.methods.export import Export
 from gan2gan_jax.assess.generator import Draw
-from gan2gan_jax.noise.windows import CHUNK, WINDOW, Windows, denoise
+from gan2gan_jax.noise.windows import WINDOW, Windows, denoise
 
+MOST_WINDOWS = 8
 FALSE_SPOT = 2  # Pure noise must leave a peak of this strength to count as a spot.
 
 
 def measure(export: Export, windows: Windows, estimate: np.ndarray, draw: Draw | None) -> dict[str, Any]:
     """Each patch gets each strength in turn, in one plane alone. `estimate` is the denoiser's, without spots."""
-    chosen = spread_out(np.arange(len(windows)), CHUNK)
+    chosen = spread_out(np.arange(len(windows)), MOST_WINDOWS)
     windows, estimate = windows[chosen], estimate[chosen]
     test = partial(spots.spike_in, partial(denoise, export, windows), windows.noisy, estimate, windows.usable_patches)
     rows = spots.survival(np.concatenate([test(turn) for turn in range(len(spots.STRENGTHS))]))

@@ -13,7 +13,7 @@ from jax.typing import DTypeLike
 
 from denoise_jax.nn.context import Context
 from denoise_jax.nn.convolutions import conv, pointwise
-from denoise_jax.nn.layers import arcsinh, box_mean, depth_to_space, local_mean, space_to_depth
+from denoise_jax.nn.layers import arcsinh, box_mean, depth_to_space, full_resolution, local_mean, space_to_depth
 from denoise_jax.nn.tiling import TilePolicy
 from gan2gan_jax.networks.bias import BiasEstimator, ClippingJudge, Moments
 from gan2gan_jax.networks.fusion import Fusion
@@ -97,7 +97,7 @@ class Prior(nn.Module):
     takes_context: bool = False
 
     # Each tile has a summary of its own, so neighbours never agree exactly, and are blended.
-    tiles: ClassVar = TilePolicy(size=512, halo=16, blend=32)
+    tiles: ClassVar = TilePolicy(size=576, halo=16, blend=32, is_fitted=True)
     removes_hot_pixels: ClassVar = True
     is_scale_free: ClassVar = True
 
@@ -133,7 +133,7 @@ class Prior(nn.Module):
     def bias(self, images: jax.Array, estimate: jax.Array, summary: Summary) -> tuple[jax.Array, jax.Array]:
         """What to add to `keeping_means`' estimate if the image is biased, and the log odds that it is."""
         moments = Moments.of(images, images - estimate, summary)
-        shift = jax.image.resize(summary.unit * self.bias_estimator(moments), images.shape, "linear")
+        shift = full_resolution(summary.unit * self.bias_estimator(moments))
         return shift, jax.lax.stop_gradient(self.diagnose(summary)[0]) + self.clipping_judge(moments, summary)
 
     def diagnose(self, summary: Summary) -> tuple[jax.Array, jax.Array]:

@@ -1,7 +1,6 @@
 """Cosine spectra as a few numbers: piecewise linear along each axis, between frequencies that lie closer when low."""
 
 import numpy as np
-from scipy.fft import dct
 
 from denoise_jax.checks.patches import PATCH
 
@@ -11,7 +10,10 @@ CENTRES = np.array([0, 1, 2, 4, 6, 9, 13, 18, 24, PATCH - 1])
 
 def cosine_basis(side: int) -> np.ndarray:
     """The orthonormal cosine transform as a matrix."""
-    return dct(np.eye(side, dtype=np.float32), axis=0, norm="ortho")
+    frequency, place = np.ogrid[:side, :side]
+    return (np.sqrt((2 - (frequency == 0)) / side) * np.cos(np.pi * frequency * (place + 0.5) / side)).astype(
+        np.float32
+    )
 
 
 def hats(side: int) -> np.ndarray:

@@ -5,12 +5,15 @@ stronger, because it holds picture. Their product has neither fault: E[r z] = E[
 zero, at any frequency. Every variance here is measured that way.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.fft import dctn, idctn
 from scipy.special import ndtr
 
 from denoise_jax import progress
 from denoise_jax.checks.patches import PATCH, box_filter, patches_of
+from denoise_jax.nn.cores import map_on_cores
 from gan2gan_jax.noise.bands import from_bands, to_bands
 from gan2gan_jax.noise.fitted import KNOTS, NORMAL_SCORES, FittedNoise
 from gan2gan_jax.noise.spectra import TINY, noise_powers
@@ -70,15 +73,22 @@ def _fit_distributions(
     products, power = fine * (fine + fine_detail), box_filter(np.square(fine), 15).clip(TINY)
     # The identity is only as good as the teacher, which is best where it found least detail.
     flatness = np.square(np.square(power / (power + box_filter(np.square(fine_detail), 15).clip(0)))) + 1e-9
-    std, fits = np.empty_like(level), []
-    for row in progress.track(range(windows.row.max() + 1), "survey", "plane"):
+    std, rows = np.empty_like(level), range(windows.row.max() + 1)
+
+    def fit_row(row: int) -> Iterator[dict[str, np.ndarray]]:
         own = np.flatnonzero(windows.row == row)
         pixels = np.flatnonzero(is_fitted[own])
         pixels = pixels[:: 1 + len(pixels) // MOST_PIXELS]
         for colour in range(level.shape[-1]):
             columns = (windows.noisy, level, residual, products, flatness)
-            fits.append(_fit_colour(*(column[own, ..., colour].ravel()[pixels] for column in columns)))
-            std[own, ..., colour] = np.interp(level[own, ..., colour], fits[-1]["knots"], fits[-1]["stds"])
+            found = _fit_colour(*(column[own, ..., colour].ravel()[pixels] for column in columns))
+            std[own, ..., colour] = np.interp(level[own, ..., colour], found["knots"], found["stds"])
+            yield found
+
+    by_row = zip(
+        progress.track(rows, "survey", "plane"), map_on_cores(lambda row: list(fit_row(row)), rows), strict=True
+    )
+    fits = [found for _, colours in by_row for found in colours]
     tables = {name: np.array([own[name] for own in fits], np.float32) for name in fits[0]}
     return std, {name: table.reshape(-1, level.shape[-1], *table.shape[1:]) for name, table in tables.items()}
 

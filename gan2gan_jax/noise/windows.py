@@ -14,13 +14,14 @@ from denoise_jax.feed.dataset import Dataset, LoadedExample
 from denoise_jax.images.hot_pixels import without_hot_pixels
 from denoise_jax.methods.export import Export
 from denoise_jax.nn.context import Context
+from denoise_jax.nn.cores import map_on_cores
 from denoise_jax.nn.networks import apply_network, takes_context
 from denoise_jax.nn.parallel import true_float32
 from gan2gan_jax.networks.prior import Prior
 from gan2gan_jax.networks.summary import Summary
 
 WINDOW = 128
-CHUNK = 8  # Windows go through a network this many at a time, so that one compiled program serves any number.
+CHUNK = 2  # Windows go through a network this many at a time, so that one compiled program serves any number.
 
 
 @dataclass(frozen=True)
@@ -109,16 +110,16 @@ def _apply_prior(prior: Prior, variables: dict, images: np.ndarray, context: Con
 
 
 def look_at(export: Export, windows: Windows) -> Seen:
-    network, variables, outputs = export.network, jax.device_put(export.variables), []
+    network, variables = export.network, jax.device_put(export.variables)
     windows = windows if takes_context(network) else replace(windows, context=None)
-    for chunk in np.resize(np.arange(len(windows)), (-(-len(windows) // CHUNK), CHUNK)):
-        progress.check()
+
+    def see(chunk: np.ndarray) -> Seen:
         own = windows[chunk]
         if isinstance(network, Prior):
-            outputs.append(_apply_prior(network, variables, own.noisy, own.context))
-        else:
-            outputs.append(Seen(apply_network(network, variables, own.noisy, own.channel, own.context)))
-        jax.block_until_ready(outputs[-2:-1])  # No further ahead than keeps the device busy, or a cancel would wait.
+            return jax.device_get(_apply_prior(network, variables, own.noisy, own.context))
+        return Seen(np.asarray(apply_network(network, variables, own.noisy, own.channel, own.context)))
+
+    outputs = map_on_cores(see, np.resize(np.arange(len(windows)), (-(-len(windows) // CHUNK), CHUNK)))
     return jax.tree.map(lambda *chunks: np.concatenate(chunks)[: len(windows)], *outputs)
 
 

@@ -35,7 +35,7 @@ def test_msfn_tiled_is_close_to_untiled_and_has_no_seam(paired_run, colour_model
 def test_many_sizes_share_one_compilation(blind_run):
     model = dj.load(blind_run)
     apply_network.clear_cache()
-    for shape in [(1, 1), (13, 7), (1, 100), (97, 128), (64, 33)]:
+    for shape in [(65, 1), (13, 70), (1, 100), (97, 128), (64, 93)]:
         result = model(noisy_scene(0, shape))
         assert (result.shape, result.dtype) == (shape, np.uint8)
     assert apply_network._cache_size() == 1

@@ -13,9 +13,10 @@ LAYERS = {
 }
 
 
-@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+@pytest.mark.parametrize(("backend", "cached_pixels"), [("cpu", 4096), ("cpu", 60), ("gpu", 4096)])
 @pytest.mark.parametrize("name", LAYERS)
-def test_outputs_and_gradients_are_those_of_flaxs_own(name, backend, monkeypatch):
+def test_outputs_and_gradients_are_those_of_flaxs_own(name, backend, cached_pixels, monkeypatch):
+    monkeypatch.setattr("denoise_jax.nn.convolutions.CACHED_PIXELS", cached_pixels)
     monkeypatch.setattr("jax.default_backend", lambda: backend)
     rng = np.random.default_rng(0)
     images = rng.normal(size=(2, 6, 10, 5)).astype(np.float32)

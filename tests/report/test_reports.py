@@ -82,9 +82,9 @@ def test_a_resumed_command_reports_on_the_earlier_results_too(command, source, t
 
 def test_a_model_that_erases_is_found_out(command, source, tmp_path, monkeypatch):
     def fading(export, conversion, plane, neighbours, dtype, workers):
-        return (125 + 0.5 * (scene(0)[..., None] - 125.0)).astype(dtype)
+        return lambda: (125 + 0.5 * (scene(0)[..., None] - 125.0)).astype(dtype)
 
-    monkeypatch.setattr(model_module, "denoise_plane", fading)
+    monkeypatch.setattr(model_module, "start_plane", fading)
     assert "Look at" in command("denoise", source, tmp_path / "out", PRETRAINED)[1]
     assert "of the contrast went with the noise" in rows(tmp_path / "out_report.html")[0][-1]
 

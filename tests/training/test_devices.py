@@ -26,7 +26,9 @@ def test_a_batch_that_does_not_divide_names_sizes_that_do(monkeypatch):
         devices.count_for(stage, 1)
     with pytest.raises(dj.UserError, match=r"in 3 microbatches\. Set wgan.batch_size to 12\."):
         devices.count_for(stage, 3)
-    monkeypatch.setattr(devices, "_is_cpu_split", True)  # Cores that the user did not ask for are no reason to refuse.
+    monkeypatch.setattr(
+        "denoise_jax.nn.cores._is_split", True
+    )  # Cores that the user did not ask for are no reason to refuse.
     assert devices.count_for(stage, 1) == 3
 
 

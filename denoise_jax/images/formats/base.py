@@ -127,7 +127,7 @@ class Format:
 
 def suffix_of(path: Path) -> str:
     """In lower case. A compressed file's includes the one before."""
-    return "".join(path.suffixes[-2:] if path.suffix.lower() == ".gz" else path.suffixes[-1:]).lower()
+    return ("".join(path.suffixes[-2:]) if path.suffix.lower() == ".gz" else path.suffix).lower()
 
 
 def digest_file(path: Path) -> str:

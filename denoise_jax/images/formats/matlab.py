@@ -5,7 +5,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
-import scipy.io
+import scipy
 
 from denoise_jax.errors import UserError
 from denoise_jax.images.formats.base import decoding, digest_file

@@ -6,6 +6,7 @@ drop it: after the last byte, or in a private chunk of a PNG.
 
 import os
 import re
+import stat
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -51,13 +52,13 @@ def append_marks(path: Path, marks: Sequence[str]) -> None:
 def read_stamp(path: Path) -> str:
     """Empty for anything but a result."""
     with suppress(OSError, zlib.error):
-        if path.is_dir():
+        if stat.S_ISDIR(path.stat().st_mode):
             head = b"".join((path / name).read_bytes() for name in HEADERS if (path / name).is_file())
-        elif trailer := _trailer(path):
-            return trailer[2].decode()
         else:
             with path.open("rb") as file:
                 head = file.read(HEAD_BYTES)
+            if trailer := _trailer(path) if len(head) == HEAD_BYTES else TRAILER.search(head[-TAIL_BYTES:]):
+                return trailer[2].decode()
         if head.startswith(b"\x1f\x8b"):
             head = zlib.decompressobj(wbits=31).decompress(head, HEAD_BYTES)
         # In a comment, it is a trailer that something was appended to.

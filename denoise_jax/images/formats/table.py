@@ -35,7 +35,8 @@ SIGNATURE_BYTES = 512
 
 
 def format_by_name(path: Path) -> Format | None:
-    return next((known for known in FORMATS if suffix_of(path) in known.suffixes), None)
+    suffix = suffix_of(path)
+    return next((known for known in FORMATS if suffix in known.suffixes), None)
 
 
 def format_by_content(path: Path) -> Format | None:
@@ -48,6 +49,8 @@ def format_by_content(path: Path) -> Format | None:
 
 def folder_format(path: Path) -> Format | None:
     """The format of a folder that is one image, and so is not searched for others."""
+    if not path.is_dir():
+        return None
     return next((known for known in FORMATS if any((path / mark).is_file() for mark in known.marks)), None)
 
 

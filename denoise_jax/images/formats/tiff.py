@@ -1,10 +1,11 @@
 """One TIFF file: which images its pages make."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,7 +18,7 @@ from denoise_jax.images.formats.base import Changes, ImageFile, check_size, deco
 from denoise_jax.images.formats.tiff_calibration import ome_calibrations, tag_calibration
 from denoise_jax.images.formats.tiff_headers import (
     check_declared,
-    check_pages,
+    checked_pages,
     is_indexed_colour,
     open_pages,
     palette,
@@ -30,6 +31,36 @@ ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 BIGTIFF_BYTES = 2**31  # Of pixels: half of a classic TIFF's reach, since compression can enlarge noise.
 
 
+class _Block(NamedTuple):
+    """A page's pixels that can be read as they lie. Parsing its header again would cost more than a small plane."""
+
+    start: int
+    dtype: np.dtype
+    shaped: tuple[int, ...]
+    colours: np.ndarray | None  # That its values index.
+
+    @classmethod
+    def of(cls, header: tifffile.TiffPage, number: int = 0) -> "_Block":
+        """The header's own, or that many planes further on."""
+        assert header.dtype
+        stored = header.dtype.newbyteorder(header.parent.byteorder)
+        return cls(header.dataoffsets[0] + number * header.nbytes, stored, header.shaped, _colours(header))
+
+    def read(self, path: Path) -> np.ndarray:
+        stored = np.fromfile(path, self.dtype, math.prod(self.shaped), offset=self.start)
+        return _as_pixels(stored.astype(self.dtype.newbyteorder("="), copy=False), self.shaped, self.colours)
+
+
+def _colours(header: tifffile.TiffPage) -> np.ndarray | None:
+    return palette(header) if is_indexed_colour(header) else None
+
+
+def _as_pixels(stored: np.ndarray, shaped: tuple[int, ...], colours: np.ndarray | None) -> np.ndarray:
+    separate, _, height, width, interleaved = shaped
+    pixels = stored.reshape(separate, height, width, interleaved).transpose(1, 2, 3, 0).reshape(height, width, -1)
+    return pixels if colours is None else colours[pixels[..., 0]]
+
+
 class TiffFile(ImageFile):
     """In a member of a set, each page is an image until the set gives it its place."""
 
@@ -39,9 +70,12 @@ class TiffFile(ImageFile):
         self.places: dict[int, tuple[Image, Position]] = {}  # Of each page.
         self.ome_images: Sequence[Image | None] = []  # Those that its OME-XML describes, in that order.
         with open_pages(path) as tiff:
-            check_pages(path, tiff)
-            self._offsets, self._back_to_back = [page.offset for page in tiff.pages], False
-            self._has_axes_in_tags = True
+            self._offsets, self._blocks = list[int](), list[_Block | None]()
+            for own in checked_pages(path, tiff):
+                self._offsets.append(own.offset)
+                is_raw = isinstance(own, tifffile.TiffPage) and own.dtype is not None and tiff_writing.is_raw(own)
+                self._blocks.append(_Block.of(own.aspage()) if is_raw else None)
+            self._back_to_back, self._has_axes_in_tags = False, True
             if not is_member:
                 check_declared(tiff)
                 self._find_series(tiff)
@@ -60,7 +94,7 @@ class TiffFile(ImageFile):
         if self._back_to_back:
             if first.dataoffset is None or first.dataoffset + first.nbytes > tiff.filehandle.size:
                 raise ValueError("the file is truncated")
-            self._offsets = [header.offset] * count
+            self._offsets, self._blocks = [header.offset] * count, [_Block.of(header, at) for at in range(count)]
         if tiff.imagej_metadata and tiff.imagej_metadata.get("images", 1) > len(self._offsets):
             raise ValueError("the file is truncated: it holds fewer planes than its header declares")
         self._has_axes_in_tags = tiff.is_ome or first.kind not in ("scanimage", "mmstack", "lsm", "stk")
@@ -111,7 +145,7 @@ class TiffFile(ImageFile):
         own_axes, own_shape = plane_axes(header.imagelength, header.imagewidth, samples, sample_axis)
 
         def read(position: Position) -> np.ndarray:
-            return self._read_page(pages[position], dtype)
+            return self._read_page(pages[position])
 
         calibration = tag_calibration(tiff, header)
         return Image(str(self.path), axes + own_axes, shape + own_shape, dtype, planes, read, self.digest, calibration)
@@ -134,17 +168,13 @@ class TiffFile(ImageFile):
         tiff.filehandle.seek(self._offsets[index])
         return tifffile.TiffPage(tiff, index=index)
 
-    def _read_page(self, index: int, dtype: np.dtype) -> np.ndarray:
-        with decoding(self.path), open_pages(self.path) as tiff:
-            header = self._header(tiff, index)
-            if self._back_to_back:
-                tiff.filehandle.seek(header.dataoffsets[0] + index * header.nbytes)
-                stored = tiff.filehandle.read_array(tiff.byteorder + dtype.char, header.size)
-            else:
-                stored = header.asarray()
-            separate, _, height, width, interleaved = header.shaped
-            pixels = np.moveaxis(stored.reshape(separate, height, width, interleaved), 0, -1).reshape(height, width, -1)
-            return palette(header)[pixels[..., 0]] if is_indexed_colour(header) else pixels
+    def _read_page(self, index: int) -> np.ndarray:
+        with decoding(self.path):
+            if block := self._blocks[index]:
+                return block.read(self.path)
+            with open_pages(self.path) as tiff:
+                header = self._header(tiff, index)
+                return _as_pixels(header.asarray(), header.shaped, _colours(header))
 
     def places_to_write(self) -> list[Place]:
         return [self.places[page] for page in sorted(self.places)]
@@ -155,7 +185,9 @@ class TiffFile(ImageFile):
 
         with open_pages(self.path) as tiff:
             count, unmovable = len(self._offsets), tiff_writing.beyond_tags(tiff)
-            headers = partial(self._header, tiff)
+            first = self._header(tiff, 0)
+            headers: Callable[[int], tifffile.TiffPage]
+            headers = (lambda _: first) if self._back_to_back else partial(self._header, tiff)
             pages = ((headers(page), pixels(*self.places[page])) for page in range(count))
             is_float = [own is not None and changes.retypes([own]) for own in self.ome_images]
             revise = partial(tiff_writing.revised_ome, rename=rename, is_float=is_float) if tiff.is_ome else bytes

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -29,7 +30,7 @@ def ome_sizes(pixels: ElementTree.Element) -> dict[str, int]:
     return sizes | {"C": max(1, sizes["C"] // samples)}
 
 
-def check_pages(path: Path, tiff: tifffile.TiffFile) -> None:
+def checked_pages(path: Path, tiff: tifffile.TiffFile) -> Iterator[tifffile.TiffPage | tifffile.TiffFrame]:
     """Refuse oversized and truncated files. tifffile itself only logs a broken chain of pages, and goes on."""
     total = 0
     for page in tiff.pages:
@@ -38,6 +39,7 @@ def check_pages(path: Path, tiff: tifffile.TiffFile) -> None:
         total += header.nbytes
         if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > tiff.filehandle.size:
             raise ValueError("the file is truncated")
+        yield page
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     (next_page,) = struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))
     if next_page or not tiff.pages or _has_lost_description(tiff):

@@ -1,0 +1,53 @@
+"""Sharing out a CPU. XLA runs a small convolution on one core only, so each core needs work of its own."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+
+import jax
+
+from denoise_jax import progress
+
+Result = TypeVar("Result")
+
+MOST_CPU_DEVICES = 4  # Each one repeats the optimiser's work, and the slowest core sets the pace.
+MOST_THREADS = 8  # Each holds a tile's features, and one caller cannot feed more.
+
+_is_split = False
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_count() -> int:
+    return min(core_count(), MOST_THREADS)
+
+
+def map_on_cores(function: Callable[..., Result], *items: Iterable[object]) -> Iterator[Result]:
+    """In order. It can be cancelled between two results."""
+    threads = ThreadPoolExecutor(thread_count())
+    try:
+        for result in threads.map(function, *items):
+            progress.check()
+            yield result
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+def split_cpu() -> None:
+    """For training, give each core a device, unless the user has chosen a number."""
+    global _is_split
+    is_flagged = "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if is_flagged or jax.config.values["jax_num_cpu_devices"] > 0 or jax.distributed.is_initialized():
+        return
+    with suppress(RuntimeError):  # JAX is running already.
+        jax.config.update("jax_num_cpu_devices", min(core_count(), MOST_CPU_DEVICES))
+        _is_split = True
+
+
+def is_cpu_split() -> bool:
+    """Whether the devices are those of `split_cpu`, which the user did not ask for."""
+    return _is_split and jax.default_backend() == "cpu"
