@@ -15,6 +15,7 @@ from ml_collections import ConfigDict
 import denoise_jax as dj
 from denoise_jax.methods.export import Export
 from denoise_jax.methods.stage import Results, Stage
+from denoise_jax.nn.cores import split_cpu
 from denoise_jax.nn.parallel import DEVICE_AXIS
 from denoise_jax.nn.types import Params
 from denoise_jax.overrides import override
@@ -64,7 +65,7 @@ def measure(
     workload: str, size: str, settings: dict[str, str], seconds: float
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The figures, and the case."""
-    devices.split_cpu()
+    split_cpu()
     devices.serial_lapack()  # Until this process ends.
     config, stage, first_state, results = _prepare(workload, size, settings)
     count = devices.count_for(stage, 1)
@@ -131,7 +132,10 @@ def make_case(workload: str, config: ConfigDict, stage: Stage, state: Any, resul
     # `inputs` are what the product's loss takes, and `named` the same for the twin.
     inputs: Any = batch
     if workload == "msfn":
-        model, settings = DualModel.from_config(config), {**config.model, "optimizer": config.train.optimizer}
+        model, settings = (
+            DualModel.from_config(config),
+            {**config.model, **config.loss, "optimizer": config.train.optimizer},
+        )
         named = {"noisy": batch.noisy, "clean": batch.clean}
     elif workload == "wgan":
         gan, settings = wgan.build(roles.paper(config, 1), config, 1), config.wgan.to_dict()

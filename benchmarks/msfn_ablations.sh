@@ -1,23 +1,29 @@
 #!/usr/bin/env bash
-# The four rows of the paper's Table 4, then MSFN-U against fine-tuning for as long on the pairs alone.
-# usage: msfn_ablations.sh PAIRS UNPAIRED TEST WORKDIR [EFFORT]
+# The four rows of the paper's Table 4 with its loss weights, the msfn preset as it is, and then MSFN-U against
+# fine-tuning for as long on the pairs alone. It prints a line for each seed and row, and resumes.
+# usage: msfn_ablations.sh PAIRS UNPAIRED TEST WORKDIR [EFFORT] [SEED...]
 # PAIRS and TEST each hold noisy/ and clean/. UNPAIRED holds noisy images.
 set -euo pipefail
-pairs=$1 unpaired=$2 test=$3 workdir=$4 effort=${5:-0.025}
+pairs=$1 unpaired=$2 test=$3 workdir=$4 effort=${5:-0.06}
+seeds=("${@:6}")
+[ ${#seeds[@]} -gt 0 ] || seeds=(0 1 2)
 
 row() {
-    local name=$1
-    shift
-    denoise-jax train --workdir="$workdir/$name" --config.data.noisy="$pairs" --config.data.clean="$pairs" "$@" >&2
-    echo "$name $(denoise-jax evaluate "$test" "$test" --model="$workdir/$name" | grep 'mean of')"
+    local run=$workdir/$1_$seed
+    denoise-jax train --workdir="$run" --config.data.noisy="$pairs" --config.data.clean="$pairs" \
+        --config.seed="$seed" "${@:2}" >&2
+    echo "$1 seed $seed $(denoise-jax evaluate "$test" "$test" --model="$run" | grep 'mean of')"
 }
 
-scratch=(--config=msfn --config.effort="$effort")
-row a_neither "${scratch[@]}" --config.model.feedback=false --config.dual.enabled=false
-row b_dual "${scratch[@]}" --config.model.feedback=false
-row c_feedback "${scratch[@]}" --config.dual.enabled=false
-row d_both "${scratch[@]}"
+for seed in "${seeds[@]}"; do
+    preset=(--config=msfn --config.effort="$effort")
+    row a_neither "${preset[@]}" --noconfig.model.feedback --noconfig.dual.enabled
+    row b_dual "${preset[@]}" --noconfig.model.feedback --config.loss.dual_weight=0.1
+    row c_feedback "${preset[@]}" --noconfig.dual.enabled
+    row d_both "${preset[@]}" --config.loss.dual_weight=0.1
+    row preset "${preset[@]}"
 
-tuned=(--config=msfn_unpaired --config.init_from="$workdir/d_both" --config.effort=0.1)
-row d_tuned_on_pairs "${tuned[@]}"
-row d_tuned_with_unpaired "${tuned[@]}" --config.data.unpaired="$unpaired"
+    tuned=(--config=msfn_unpaired --config.init_from="$workdir/d_both_$seed" --config.effort=0.1)
+    row d_tuned_on_pairs "${tuned[@]}" --config.data.feeder=memory
+    row d_tuned_with_unpaired "${tuned[@]}" --config.data.feeder=memory --config.data.unpaired="$unpaired"
+done

@@ -132,15 +132,19 @@ def principal_part(features: Tensor, count: int) -> Tensor:
 
 def selective_block(p: Tree, x: Tensor, settings: Tree) -> Tensor:
     branches: list[Tensor] = []
-    for size in (3, 5, 7):
-        branches.append(
-            F.leaky_relu(conv(p[f"branch_{size}"], branches[-1] if settings["cascade"] and branches else x), 0.2)
-        )
+    last = x
+    for at, size in enumerate((3, 5, 7)):
+        source, factor = last if settings["cascade"] else x, 2**at if settings["pyramid"] else 1
+        last = F.leaky_relu(conv(p[f"branch_{size}"], _on_nchw(F.avg_pool2d, source, 2) if factor > 1 else source), 0.2)
+        branches.append(_on_nchw(F.interpolate, last, scale_factor=factor) if factor > 1 else last)
     logits = F.leaky_relu(branches[0] + branches[1] + branches[2], 0.2).mean((1, 2))
     for name in ("squeeze", "select"):
         logits = logits @ p[name]["kernel"] + p[name]["bias"]
     weights = logits.reshape(len(x), 3, 1, 1, -1).softmax(1)
-    return x + settings["residual_scale"] * sum(weights[:, at] * branch for at, branch in enumerate(branches))
+    selected = sum(weights[:, at] * branch for at, branch in enumerate(branches))
+    return x + settings["residual_scale"] * (
+        conv(p["projection"], 3 * selected) if settings["projection"] else selected
+    )
 
 
 def msfn_loss(p: Tree, batch: Tree, settings: Tree) -> Tensor:
@@ -169,7 +173,8 @@ def msfn_loss(p: Tree, batch: Tree, settings: Tree) -> Tensor:
         # Flax numbers layers as they are constructed, and the outer one comes first.
         x = x + conv(own["Conv_2"], conv(own["Conv_0"], F.leaky_relu(conv(own["Conv_1"], x), 0.2)))
     primal = (torch.stack(estimates) - batch["clean"]).abs().mean()
-    return 0.9 * primal + 0.1 * (unfold(x, k).unflatten(0, (-1, len(noisy))) - noisy).abs().mean()
+    dual = (unfold(x, k).unflatten(0, (-1, len(noisy))) - noisy).abs().mean()
+    return settings["primal_weight"] * primal + settings["dual_weight"] * dual
 
 
 class Muon(torch.optim.Optimizer):

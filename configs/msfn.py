@@ -11,4 +11,8 @@ from msfn_jax.config import defaults
 
 
 def get_config() -> ConfigDict:
-    return defaults()
+    config = defaults()
+    config.model.update(pyramid=True, projection=3)
+    config.train.learning_rate = 4e-3
+    config.loss.dual_weight = 0.01  # The paper's 0.1 pays the denoiser for leaving noise in its result.
+    return config

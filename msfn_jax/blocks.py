@@ -16,7 +16,8 @@ class MultiScaleSelectiveBlock(nn.Module):
     """Eqs. 10-15, with a non-linearity on each branch and a scaled residual connection.
 
     With `cascade`, the 5x5 and 7x7 branches are one more 3x3 convolution on the branch before. They see the same
-    pixels for a third of the arithmetic.
+    pixels for a third of the arithmetic. With `pyramid`, each of them works at half the resolution of the one before.
+    A `projection` above 0 is the size of a convolution that mixes what was selected, which is mostly positive.
 
     Features larger than `window`, if that is above 0, are averaged locally. A mean over a whole image is unlike any
     that training on small crops has shown.
@@ -26,15 +27,20 @@ class MultiScaleSelectiveBlock(nn.Module):
     cascade: bool
     window: int
     dtype: DTypeLike = jnp.float32
+    pyramid: bool = False
+    projection: int = 0
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        width = x.shape[-1]
+        width, last = x.shape[-1], x
         branches: list[jax.Array] = []
         for size in (3, 5, 7):
-            source, kernel = (branches[-1], 3) if self.cascade and branches else (x, size)
-            convolution = conv(width, kernel, dtype=self.dtype, name=f"branch_{size}")
-            branches.append(leaky_relu(convolution(source)))
+            source, kernel = (last, 3) if self.cascade and branches else (x, size)
+            if self.pyramid and branches:
+                source = source.reshape(len(x), source.shape[1] // 2, 2, -1, 2, width).mean(axis=(2, 4))
+            last = leaky_relu(conv(width, kernel, dtype=self.dtype, name=f"branch_{size}")(source))
+            factor = x.shape[1] // last.shape[1]
+            branches.append(last.repeat(factor, axis=1).repeat(factor, axis=2) if factor > 1 else last)
         # Eq. 13. A 1x1 convolution commutes with the average, so it runs on the averages instead of on every pixel.
         fused = leaky_relu(branches[0] + branches[1] + branches[2]).astype(jnp.float32)
         if 0 < self.window < max(x.shape[1:3]):
@@ -48,6 +54,8 @@ class MultiScaleSelectiveBlock(nn.Module):
         if pooled.shape[1:3] != (1, 1):
             attention = jax.image.resize(attention, (3, *x.shape), "linear")
         selected = sum(weights * branch for weights, branch in zip(attention, branches, strict=True))  # Eq. 15
+        if self.projection:
+            selected = conv(width, self.projection, dtype=self.dtype, name="projection")(len(branches) * selected)
         return x + self.residual_scale * selected
 
 

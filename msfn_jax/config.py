@@ -1,4 +1,4 @@
-"""MSFN's settings. The defaults are the `msfn` preset; docs/msfn.md explains each."""
+"""MSFN's settings. The presets start from these defaults; docs/msfn.md explains each."""
 
 from ml_collections import ConfigDict
 
@@ -20,6 +20,8 @@ def defaults() -> ConfigDict:
         "pca_reduction": 4,
         "residual_scale": 0.4,
         "cascade": True,
+        "pyramid": False,
+        "projection": 0,  # Its kernel's size; 0 for none.
         "fold": 2,
         "local_attention": True,  # Averages over no more than `train.crop`.
         "remat": False,
@@ -50,6 +52,10 @@ def validate(config: ConfigDict) -> None:
         raise UserError("model.feedback_modules cannot exceed model.blocks: each one feeds a block.")
     if model.fold not in (1, 2, 4) or config.train.crop % model.fold:
         raise UserError("model.fold must be 1, 2 or 4, and divide train.crop.")
+    if model.pyramid and (config.train.crop % (4 * model.fold) or not model.cascade):
+        raise UserError("model.pyramid needs model.cascade, and a train.crop that is a multiple of 4 x model.fold.")
+    if model.projection and not model.projection % 2:
+        raise UserError("model.projection is a kernel's size, and must be odd, or 0 for none.")
     check_context(config.context)
     if config.context and (config.train.crop % 4 or data.unpaired):
         raise UserError("context needs a train.crop that is a multiple of 4, and does not go with data.unpaired.")

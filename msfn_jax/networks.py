@@ -28,6 +28,8 @@ class FeedbackPass(nn.Module):
     outputs: int
     window: int = 0
     dtype: DTypeLike = jnp.float32
+    pyramid: bool = False
+    projection: int = 0
 
     @nn.compact
     def __call__(self, deep: jax.Array, is_first: jax.Array, shallow: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -38,7 +40,7 @@ class FeedbackPass(nn.Module):
         for index in range(self.blocks):
             if index < self.feedback_modules:
                 x = jnp.where(is_first, x, SelectiveFeedbackModule(name=f"sfm_{index}")(x, feedback))
-            settings = (self.residual_scale, self.cascade, self.window, self.dtype)
+            settings = (self.residual_scale, self.cascade, self.window, self.dtype, self.pyramid, self.projection)
             x = MultiScaleSelectiveBlock(*settings, name=f"msb_{index}")(x)
             features.append(x)
         if self.feedback_modules:
@@ -85,9 +87,11 @@ class MSFN(nn.Module):
     window: int = 0  # In pixels of the image, over which attention averages; 0 for all of it.
     dtype: DTypeLike = jnp.float32
     takes_context: bool = False
+    pyramid: bool = False
+    projection: int = 0
 
     # Attention and PCA look at a whole tile, so neighbouring tiles never agree exactly and are blended.
-    tiles: ClassVar[TilePolicy] = TilePolicy(size=512, halo=24, blend=48)
+    tiles: ClassVar[TilePolicy] = TilePolicy(size=608, halo=24, blend=48, is_fitted=True)
 
     def __call__(
         self, noisy: jax.Array, channel: jax.Array | None = None, train: bool = False, context: Context | None = None
@@ -122,6 +126,8 @@ class MSFN(nn.Module):
             folded.shape[-1],
             self.window // self.fold,
             self.dtype,
+            self.pyramid,
+            self.projection,
             name="feedback",  # Unnamed, its parameters would be renamed by `remat`.
         )
         no_features = jnp.zeros((*shallow.shape[:-1], self.feedback_modules * self.width), shallow.dtype)

@@ -23,7 +23,7 @@ def build(preset="msfn_tiny", **settings):
     for key, value in settings.items():
         override(config, key.replace("__", "."), str(value))
     model, rng = DualModel.from_config(config), np.random.default_rng(1)
-    shapes = jax.eval_shape(model.init, jax.random.key(0), NOISY)["params"]
+    shapes = jax.eval_shape(model.init, jax.random.key(0), np.zeros((1, 16, 16, 3), np.float32))["params"]
     return config, model, jax.tree.map(lambda leaf: rng.normal(0, 0.05, leaf.shape).astype(np.float32), shapes)
 
 
@@ -141,3 +141,14 @@ def test_msfn_u_starts_from_the_paired_model_whatever_its_size(paired_run, colou
     moved = jax.tree.leaves(jax.tree.map(lambda a, b: np.abs(a - b).max(), tuned.variables, colour_model.variables))
     assert 0 < max(moved) < 2e-3
     assert tuned.scaling == colour_model.scaling
+
+
+def test_a_pyramid_sees_further_than_a_cascade():
+    def reach(**settings):
+        _, model, params = build(model__feedback=False, **settings)
+        # Without the attention, which sees everything.
+        params = jax.tree.map_with_path(lambda path, leaf: leaf * ("select" not in jax.tree_util.keystr(path)), params)
+        corner = jax.jit(jax.grad(lambda noisy: model.estimates(params, noisy)[-1, 0, 0, 0].sum()))
+        return np.flatnonzero(corner(np.ones((1, 8, 48, 3), np.float32))[0, 0, :, 0]).max()
+
+    assert reach() == 13 and reach(model__pyramid=True, model__projection=3) > 20
