@@ -134,7 +134,7 @@ def selective_block(p: Tree, x: Tensor, settings: Tree) -> Tensor:
     branches: list[Tensor] = []
     last = x
     for at, size in enumerate((3, 5, 7)):
-        source, factor = last if settings["cascade"] else x, 2**at if settings["pyramid"] else 1
+        source, factor = last if settings["cascade"] else x, 2**at if settings["cascade"] and settings["pyramid"] else 1
         last = F.leaky_relu(conv(p[f"branch_{size}"], _on_nchw(F.avg_pool2d, source, 2) if factor > 1 else source), 0.2)
         branches.append(_on_nchw(F.interpolate, last, scale_factor=factor) if factor > 1 else last)
     logits = F.leaky_relu(branches[0] + branches[1] + branches[2], 0.2).mean((1, 2))

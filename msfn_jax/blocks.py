@@ -16,7 +16,7 @@ class MultiScaleSelectiveBlock(nn.Module):
     """Eqs. 10-15, with a non-linearity on each branch and a scaled residual connection.
 
     With `cascade`, the 5x5 and 7x7 branches are one more 3x3 convolution on the branch before. They see the same
-    pixels for a third of the arithmetic. With `pyramid`, each of them works at half the resolution of the one before.
+    pixels for a third of the arithmetic. With `pyramid` too, each of them works at half the resolution of the one before.
     A `projection` above 0 is the size of a convolution that mixes what was selected, which is mostly positive.
 
     Features larger than `window`, if that is above 0, are averaged locally. A mean over a whole image is unlike any
@@ -36,7 +36,7 @@ class MultiScaleSelectiveBlock(nn.Module):
         branches: list[jax.Array] = []
         for size in (3, 5, 7):
             source, kernel = (last, 3) if self.cascade and branches else (x, size)
-            if self.pyramid and branches:
+            if self.cascade and self.pyramid and branches:
                 source = source.reshape(len(x), source.shape[1] // 2, 2, -1, 2, width).mean(axis=(2, 4))
             last = leaky_relu(conv(width, kernel, dtype=self.dtype, name=f"branch_{size}")(source))
             factor = x.shape[1] // last.shape[1]

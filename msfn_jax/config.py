@@ -52,8 +52,8 @@ def validate(config: ConfigDict) -> None:
         raise UserError("model.feedback_modules cannot exceed model.blocks: each one feeds a block.")
     if model.fold not in (1, 2, 4) or config.train.crop % model.fold:
         raise UserError("model.fold must be 1, 2 or 4, and divide train.crop.")
-    if model.pyramid and (config.train.crop % (4 * model.fold) or not model.cascade):
-        raise UserError("model.pyramid needs model.cascade, and a train.crop that is a multiple of 4 x model.fold.")
+    if model.cascade and model.pyramid and config.train.crop % (4 * model.fold):
+        raise UserError("model.pyramid needs a train.crop that is a multiple of 4 x model.fold.")
     if model.projection and not model.projection % 2:
         raise UserError("model.projection is a kernel's size, and must be odd, or 0 for none.")
     check_context(config.context)

@@ -28,6 +28,7 @@ def unused_keys(training: Training) -> list[str]:
     conditions = {
         ("model.",): config["init_from"] or config["denoiser"],
         ("model.feedback_modules", "model.pca_reduction"): not config["model.feedback"],
+        ("model.pyramid",): not config["model.cascade"],
         ("dual.blocks", "dual.width", "loss.dual_weight"): not config["dual.enabled"],
         ("train.unpaired_per_batch",): not config["data.unpaired"],
         ("train.weight_decay",): config["train.optimizer"] != "muon",

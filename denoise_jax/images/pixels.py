@@ -47,7 +47,7 @@ def median(values: np.ndarray) -> float:
     return percentiles(values, 50)[0]
 
 
-def centre(pixels: np.ndarray, size: int = 256) -> np.ndarray:
+def centre(pixels: np.ndarray, size: int | tuple[int, ...] = 256) -> np.ndarray:
     """The middle of a plane. At the default size, a figure shows its single pixels."""
-    y, x = (max(0, (side - size) // 2) for side in pixels.shape[:2])
-    return pixels[y : y + size, x : x + size]
+    height, width = (size, size) if isinstance(size, int) else size
+    return pixels[max(0, (len(pixels) - height) // 2) :, max(0, (pixels.shape[1] - width) // 2) :][:height, :width]

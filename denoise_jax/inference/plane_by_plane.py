@@ -91,12 +91,13 @@ class PlaneByPlane:
         return [own for own in self.by_colours.values() if id(own.export) in exports]
 
     def trial(self, plane: Plane) -> Trial:
-        """Of a plane that shows a picture. It is one tile, so nothing new is compiled for it."""
+        """Of a plane that shows a picture. It is one tile, whose program is as a rule compiled already."""
         decoded, neighbours = self._held.take(plane.image, plane.position, self.reach(plane.image))
         at = plane.image.plane_samples.index(plane.samples)
         export, conversion = self.choice(plane, decoded.inputs[at])
         whole = Trial(plane, decoded.pixels[..., plane.samples], decoded.inputs[at], neighbours[at], export, conversion)
-        return whole.middle(export.tiles.size)
+        sides = plane.height, plane.width
+        return whole.middle(tuple(int(export.tiles.layout(side, max(sides))[1]) for side in sides))
 
     def reach(self, image: Image) -> Reach:
         if image not in self.reaches:
@@ -154,7 +155,7 @@ class PlaneByPlane:
     def _choose(self, plane: Plane, own: PlaneInput) -> tuple[Export, Conversion]:
         """The network and the conversion for the stack in which `plane` is the first to show a picture."""
         stack = [other for other in planes_of([plane.image]) if other.channel == plane.channel]
-        chosen = {round(own) for own in np.linspace(0, len(stack) - 1, PROFILED_PLANES).tolist()}
+        chosen = {round(at) for at in np.linspace(0, len(stack) - 1, PROFILED_PLANES).tolist()}
         others = [stack[at] for at in sorted(chosen) if stack[at] != plane]
         if len(self.by_colours) == 1:
             (stored,) = self.by_colours.values()

@@ -24,7 +24,7 @@ class Trial:
     export: Export
     conversion: Conversion
 
-    def middle(self, side: int) -> Self:
+    def middle(self, side: int | tuple[int, ...]) -> Self:
         """Call this first, with the arrays in their stored type."""
 
         def cut(own: PlaneInput) -> PlaneInput:

@@ -42,8 +42,10 @@ class TilePolicy:
         It has no branch on those, so that an exported graph can follow it with `jax.numpy` for `xp`.
         """
         padded = SIZE_STEP * _ceil(length, SIZE_STEP)
-        for side in SMALL_SIDES if self.is_fitted else ():
-            padded = xp.minimum(padded, xp.where(longest <= side, side, padded))
+        if self.is_fitted:
+            padded = xp.minimum(padded, xp.where(length <= self.size, self.size, padded))
+            for side in SMALL_SIDES:
+                padded = xp.minimum(padded, xp.where(longest <= side, side, padded))
         count = xp.maximum(1, _ceil(padded - self.overlap, self.size - self.overlap))
         needed = FITTED_STEP * _ceil(padded + (count - 1) * self.overlap, FITTED_STEP * count)
         return padded, xp.minimum(xp.minimum(padded, needed) if self.is_fitted else padded, self.size), count
