@@ -16,7 +16,7 @@ class MultiScaleSelectiveBlock(nn.Module):
     """Eqs. 10-15, with a non-linearity on each branch and a scaled residual connection.
 
     With `cascade`, the 5x5 and 7x7 branches are one more 3x3 convolution on the branch before. They see the same
-    pixels for a third of the arithmetic. With `pyramid` too, each of them works at half the resolution of the one before.
+    pixels for a third of the arithmetic. With `pyramid` too, each has half the resolution of the one before.
     A `projection` above 0 is the size of a convolution that mixes what was selected, which is mostly positive.
 
     Features larger than `window`, if that is above 0, are averaged locally. A mean over a whole image is unlike any

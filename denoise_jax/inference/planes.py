@@ -31,6 +31,7 @@ from denoise_jax.nn.tiling import Tile, Tiling
 from denoise_jax.nn.workers import Workers
 
 NEARBY = 33  # Pixels a side.
+ADDED_ROWS = 64  # At once. The sums are float64, and a wide band of them would outgrow the caches.
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,9 @@ def start_plane(
     def finish() -> np.ndarray:
         result = np.empty(pixels.shape, dtype.newbyteorder("="))
         for rows, change in tiling.join(corrections()):
-            result[rows] = add_in_model_units(pixels[rows], change, conversion, dtype)
+            for top in range(0, len(change), ADDED_ROWS):
+                part = slice(top, top + ADDED_ROWS)
+                result[rows][part] = add_in_model_units(pixels[rows][part], change[part], conversion, dtype)
         return result
 
     return finish
