@@ -4,7 +4,6 @@ Other devices get the stock convolution. The parameters are the same, and the re
 JAX cannot differentiate a custom gradient in forward mode.
 """
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,7 +13,8 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 NHWC = ("NHWC", "HWIO", "NHWC")
-CACHED_PIXELS = 4096  # In a larger batch, XLA's kernel gradient outgrows the caches, and slows up to seven times.
+# Beyond so many pixels in a batch, or half of that in an image, XLA's kernel gradient slows up to seven times.
+CACHED_PIXELS = 4096
 
 
 def _same(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -36,7 +36,7 @@ def _kernel_gradient_as_product(size: int, x: jax.Array, cotangent: jax.Array) -
 
 
 def _kernel_gradient(x: jax.Array, kernel: jax.Array, cotangent: jax.Array) -> jax.Array:
-    if math.prod(x.shape[:3]) > CACHED_PIXELS:
+    if max(len(x), 2) * x.shape[1] * x.shape[2] > CACHED_PIXELS:
         return _summed_over_images(partial(_kernel_gradient_as_product, len(kernel)), kernel, x, cotangent)
     # XLA vectorises over the cotangent's channels only, so where they are fewer the two arrays change places.
     if kernel.shape[3] < kernel.shape[2]:
