@@ -11,7 +11,7 @@ import numpy as np
 ALIGNMENT = 16
 # Sides are rounded up, so that planes of many sizes share a few compiled shapes.
 SIZE_STEP, FITTED_STEP = 128, 64
-SMALL_SIDES = (32, 64, 192)  # A plane that fits into one of these squares is padded no further.
+SMALL_SIDES = (32, 64)  # A plane that fits into one of these squares is padded no further.
 UNIT = 32  # All of those are multiples of it.
 
 

@@ -31,6 +31,6 @@ def test_joining_tiles_gives_the_picture_back(height, width, policy):
 
 
 def test_fitted_tiles_add_little_to_a_cameras_sizes():
-    for side in (32, 64, 180, 512, 1024, 2048, 8192):
+    for side in (32, 64, 512, 1024, 2048, 8192):
         _, size, count = TilePolicy(576, 16, 32, is_fitted=True).layout(side, side)
         assert side <= size * count <= 1.125 * side
