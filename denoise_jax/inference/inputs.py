@@ -40,7 +40,7 @@ class Inputs:
             raise error
         log.error("%s", error)
 
-    def place(self, image: Image, position: Position = ()) -> Place:
+    def place(self, image: Image, position: Position) -> Place:
         """Where a plane is denoised: for a member of a sequence, in its stack."""
         stack, at = self.members.get(image, (image, ()))
         return stack, at + position

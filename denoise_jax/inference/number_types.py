@@ -11,6 +11,7 @@ from itertools import islice
 import numpy as np
 
 from denoise_jax import progress
+from denoise_jax.checks.patches import spread_out
 from denoise_jax.errors import UserError, first_few
 from denoise_jax.images.image import Channel, Image, Plane, planes_of
 from denoise_jax.images.pixels import blocks, median, percentiles
@@ -85,7 +86,7 @@ def _channels(image: Image) -> Iterable[list[Plane]]:
 
 
 def _spread(planes: list[Plane]) -> list[int]:
-    return sorted({at * (len(planes) - 1) // (PLANES_A_CHANNEL - 1) for at in range(PLANES_A_CHANNEL)})
+    return spread_out(np.arange(len(planes)), PLANES_A_CHANNEL).tolist()
 
 
 def _squares(values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 import denoise_jax as dj
 from denoise_jax.cli import compile_cache
+from denoise_jax.methods.assessment import SPOTS
 from denoise_jax.napari.layers import Selection, residual_of
 
 PRETRAINED = "pretrained"
@@ -42,8 +43,6 @@ def verdict_of(model: str) -> str:
 
 
 def _verdict(model: str) -> str:
-    from denoise_jax.methods.assessment import SPOTS
-
     if not (judged := dj.Run(model).read_assessment()):
         return UNJUDGED
     spots = [f"{reading}." for reading in judged.readings if reading.topic == SPOTS]

@@ -21,10 +21,6 @@ def _same(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=NHWC)
 
 
-def _summed_over_images(function: Callable[..., jax.Array], like: jax.Array, *batches: jax.Array) -> jax.Array:
-    return jax.lax.scan(lambda total, own: (total + function(*own), None), jnp.zeros_like(like), batches)[0]
-
-
 def _kernel_gradient_as_product(size: int, x: jax.Array, cotangent: jax.Array) -> jax.Array:
     """Of one image: its copies that are shifted down, times the cotangent's that are shifted across."""
     (height, width, channels), margin = x.shape, (size // 2, size // 2)
@@ -37,7 +33,11 @@ def _kernel_gradient_as_product(size: int, x: jax.Array, cotangent: jax.Array) -
 
 def _kernel_gradient(x: jax.Array, kernel: jax.Array, cotangent: jax.Array) -> jax.Array:
     if max(len(x), 2) * x.shape[1] * x.shape[2] > CACHED_PIXELS:
-        return _summed_over_images(partial(_kernel_gradient_as_product, len(kernel)), kernel, x, cotangent)
+
+        def add_image(total: jax.Array, own: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+            return total + _kernel_gradient_as_product(len(kernel), *own), None
+
+        return jax.lax.scan(add_image, jnp.zeros_like(kernel), (x, cotangent))[0]
     # XLA vectorises over the cotangent's channels only, so where they are fewer the two arrays change places.
     if kernel.shape[3] < kernel.shape[2]:
         return _kernel_gradient(cotangent, kernel.mT, x)[::-1, ::-1].mT

@@ -5,8 +5,6 @@ stronger, because it holds picture. Their product has neither fault: E[r z] = E[
 zero, at any frequency. Every variance here is measured that way.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.fft import dctn, idctn
 from scipy.special import ndtr
@@ -75,19 +73,18 @@ def _fit_distributions(
     flatness = np.square(np.square(power / (power + box_filter(np.square(fine_detail), 15).clip(0)))) + 1e-9
     std, rows = np.empty_like(level), range(windows.row.max() + 1)
 
-    def fit_row(row: int) -> Iterator[dict[str, np.ndarray]]:
-        own = np.flatnonzero(windows.row == row)
+    def fit_row(row: int) -> list[dict[str, np.ndarray]]:
+        own, colours = np.flatnonzero(windows.row == row), []
         pixels = np.flatnonzero(is_fitted[own])
         pixels = pixels[:: 1 + len(pixels) // MOST_PIXELS]
         for colour in range(level.shape[-1]):
             columns = (windows.noisy, level, residual, products, flatness)
             found = _fit_colour(*(column[own, ..., colour].ravel()[pixels] for column in columns))
             std[own, ..., colour] = np.interp(level[own, ..., colour], found["knots"], found["stds"])
-            yield found
+            colours.append(found)
+        return colours
 
-    by_row = zip(
-        progress.track(rows, "survey", "plane"), map_on_cores(lambda row: list(fit_row(row)), rows), strict=True
-    )
+    by_row = zip(progress.track(rows, "survey", "plane"), map_on_cores(fit_row, rows), strict=True)
     fits = [found for _, colours in by_row for found in colours]
     tables = {name: np.array([own[name] for own in fits], np.float32) for name in fits[0]}
     return std, {name: table.reshape(-1, level.shape[-1], *table.shape[1:]) for name, table in tables.items()}
