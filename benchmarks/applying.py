@@ -74,7 +74,7 @@ def first_image(scratch: Path) -> list[dict[str, Any]]:
 
 
 def at_two_sizes(model: str, kind: str, scratch: Path) -> list[dict[str, Any]]:
-    """The smaller is done twice, so that both find their programs in the cache."""
+    """The smaller is done twice, to warm the cache. The larger plane has other tiles, and compiles once more."""
     write, name, (small, large) = WORK[kind]
     rows = []
     for size, times in ((small, 2), (large, 1)):

@@ -15,6 +15,7 @@ def test_tiles_cover_each_pixel_once_and_discard_their_halos(length, policy):
     for tile in tiles:
         total[tile.start : tile.start + len(tile.weights)] += tile.weights
         size = len(np.arange(length)[tile.source])
+        assert policy.is_fitted or size in (128, 256, 384, 512, policy.size)
         assert tile.start % ALIGNMENT == 0 == size % 32 and size <= policy.size and tile.weights.min() >= 0
         used = np.flatnonzero(tile.weights)
         assert tile.start == 0 or used[0] >= policy.halo
