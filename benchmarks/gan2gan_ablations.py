@@ -41,7 +41,7 @@ def main() -> None:
     rows = []
     for name in options.sets or sets.names(options.data):
         own = sets.prepare(options.data, name, options.out / "sets", seed=0)
-        noisy, clean = (list(side) for side in zip(*own.pairs().values(), strict=True))
+        stored, clean = sets.read_stored(own.noisy), sets.read_folder(own.clean)
         for variant in options.variants:
             config = dj.get_config(options.config)
             config.effort, config.data.noisy = options.effort, str(own.train)
@@ -50,7 +50,8 @@ def main() -> None:
             with patch(*RULES[variant]) if variant in RULES else nullcontext():
                 run = dj.train(config, options.out / f"{name}_{variant}_{options.effort:g}")
             # The last round, whatever the verdict, so that a fallback does not hide a variant's harm.
-            psnr = sets.mean_psnr(dj.load(run, run.stages[-1])(noisy), clean)
+            results = dj.load(run, run.stages[-1])(list(stored.values()))
+            psnr = sets.mean_psnr([sets.on_unit_scale(one) for one in results], [clean[stem] for stem in stored])
             rows.append({"set": name, "variant": variant, "PSNR": psnr, "verdict": run.assessment()["verdict"]})
             print(rows[-1], file=sys.stderr, flush=True)
     print(table(rows), table([{**provenance(), "effort": options.effort}]), sep="\n\n")

@@ -39,8 +39,17 @@ class Set:
         return {stem: (noisy, clean[stem]) for stem, noisy in read_folder(self.noisy).items()}
 
 
+def read_stored(folder: Path) -> dict[str, np.ndarray]:
+    """By file stem, in the files' own type. A result is rounded to that, which can cost a tenth of a decibel."""
+    return {path.stem: dj.read_image(path) for path in find_images(folder)}
+
+
+def on_unit_scale(stored: np.ndarray) -> np.ndarray:
+    return to_unit(np.asarray(stored)).astype(np.float32)
+
+
 def read_folder(folder: Path) -> dict[str, np.ndarray]:
-    return {path.stem: to_unit(np.asarray(dj.read_image(path))).astype(np.float32) for path in find_images(folder)}
+    return {stem: on_unit_scale(stored) for stem, stored in read_stored(folder).items()}
 
 
 def mean_psnr(results: list[np.ndarray], references: list[np.ndarray]) -> float:
