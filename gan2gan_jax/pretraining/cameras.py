@@ -3,6 +3,8 @@
 Pictures are colours x side x side, from 0 to 1 as they are displayed.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +15,7 @@ from gan2gan_jax.pretraining.dice import Dice
 
 YCBCR = np.array([[0.299, 0.587, 0.114], [-0.1687, -0.3313, 0.5], [0.5, -0.4187, -0.0813]], np.float32)
 JPEG_BLOCK = 8
+COLOUR_BLOCKS = ((8, 8), (8, 16), (16, 16))  # 4:4:4, 4:2:2 and 4:2:0.
 
 
 def _mixed(matrix: jax.Array | np.ndarray, planes: jax.Array) -> jax.Array:
@@ -55,7 +58,7 @@ def expose(
 ) -> tuple[jax.Array, jax.Array]:
     """The developed picture with and without the sensor's noise, which is about `std` after the tone curve.
 
-    `clipping_share` of the sensors cut their noise off at black.
+    `clipping_share` of the sensors cut their noise off at black and at their full well.
     """
     power, toe = dice.uniform(2.0, 2.6), dice.uniform(0.02, 0.08)
 
@@ -81,11 +84,11 @@ def expose(
     to_display = cofactors.T / (to_sensor[0] * cofactors[0]).sum()
     balance = jnp.stack([dice.uniform(1.2, 2.5), 1.0, dice.uniform(1.2, 2.6)])[: len(clean), None, None]
     raw = _mixed(to_sensor, linearise(clean)) / balance
-    typical = jnp.maximum(clean.mean(), 0.1)
+    typical = clean.mean().clip(0.1, 0.6)
     variance = jnp.square((linearise(typical + 0.01) - linearise(typical)) * 100 * std) / 3
-    read_share = dice.log_uniform(0.02, 0.9)
+    read_share, is_clipped = dice.log_uniform(0.02, 0.9), dice.chance(clipping_share)
     noisy = raw + normal * jnp.sqrt(variance * (read_share + (1 - read_share) * raw / linearise(typical)))
-    noisy = jnp.where(dice.chance(clipping_share), noisy.clip(0, 1), noisy)
+    noisy, raw = (jnp.where(is_clipped, own.clip(0, 1), own) for own in (noisy, raw))
     y, x = (index + dice.choice((0.5, 0.5)) for index in np.indices(clean.shape[1:]))
     sites = jnp.stack([(y % 2 == 0) & (x % 2 == 0), (y + x) % 2 == 1, (y % 2 == 1) & (x % 2 == 1)])
     has_mosaic, guidance = dice.chance(0.92), dice.chance(0.87) * jnp.minimum(1, dice.uniform(0.6, 1.5))
@@ -114,7 +117,7 @@ def _process(dice: Dice, noise: jax.Array, clean: jax.Array) -> tuple[jax.Array,
     luma = (left + (1 - left) * blur(0.5, 2)) * (1 - slow + slow * blur(1.5, 5))
     luma *= 1 + dice.uniform(0, 1.5) * (1 - blur(0.7, 2))
     left = dice.log_uniform(0.02, 0.6)
-    chroma = dice.log_uniform(0.25, 1.3) * (left + (1 - left) * blur(1, 5)) * blur(0.5, 1.5)
+    chroma = dice.log_uniform(0.3, 2) * (left + (1 - left) * blur(1, 5)) * blur(0.5, 1.5)
     reduced = filtered(planes, jnp.stack([luma, chroma, chroma][: len(noise)]))
 
     # Mirrored, or the blur would bring in the opposite edge.
@@ -128,23 +131,32 @@ def _process(dice: Dice, noise: jax.Array, clean: jax.Array) -> tuple[jax.Array,
     return _mixed(np.linalg.inv(YCBCR), reduced), _mixed(np.linalg.inv(YCBCR), picture).clip(0, 1)
 
 
+def _quantised(planes: jax.Array, steps: jax.Array, block: tuple[int, int]) -> jax.Array:
+    """A block that is larger than JPEG's is subsampled, by dropping the frequencies that have no step."""
+    (height, width), side = block, planes.shape[-1]
+    down, across = (cosine_basis(length)[:JPEG_BLOCK] for length in block)
+    blocks = planes.reshape(-1, side // height, height, side // width, width).swapaxes(2, 3)
+    steps *= (height * width) ** 0.5 / JPEG_BLOCK
+    return (down.T @ (steps * jnp.rint(down @ blocks @ across.T / steps)) @ across).swapaxes(2, 3).reshape(planes.shape)
+
+
 def _jpeg(dice: Dice, picture: jax.Array, step: jax.Array) -> jax.Array:
     """Quantise 8x8 cosine spectra, more coarsely at high frequencies and in colour, on a grid of any phase."""
-    basis, side = cosine_basis(JPEG_BLOCK), picture.shape[-1]
     phase = jnp.stack([dice.choice((1 / JPEG_BLOCK,) * JPEG_BLOCK) for _ in range(2)])
     planes = jnp.roll(_mixed(YCBCR, picture), phase, (1, 2))
-    blocks = planes.reshape(-1, side // JPEG_BLOCK, JPEG_BLOCK, side // JPEG_BLOCK, JPEG_BLOCK).swapaxes(2, 3)
-    radius = np.hypot(*np.indices((JPEG_BLOCK, JPEG_BLOCK), np.float32))
-    colour = np.minimum(1.5 + radius**2 / 2, 8)
-    steps = step * np.stack([np.minimum(1 + radius**2 / 8, 8), colour, colour])[: len(picture), None, None]
-    blocks = basis.T @ (steps * jnp.rint(basis @ blocks @ basis.T / steps)) @ basis
-    planes = jnp.roll(blocks.swapaxes(2, 3).reshape(planes.shape), -phase, (1, 2))
-    return _mixed(np.linalg.inv(YCBCR), planes)
+    squared_radius = np.square(np.indices((JPEG_BLOCK, JPEG_BLOCK), np.float32)).sum(axis=0)
+    coded = _quantised(planes[:1], step * np.minimum(1 + squared_radius / 8, 8), COLOUR_BLOCKS[0])
+    if len(picture) == 3:
+        steps = step * np.minimum(1.5 + squared_radius / 2, 8)
+        subsamplings = [partial(_quantised, planes[1:], steps, block) for block in COLOUR_BLOCKS]
+        coded = jnp.concatenate([coded, jax.lax.switch(dice.choice((0.25, 0.3, 0.45)), subsamplings)])
+    return _mixed(np.linalg.inv(YCBCR), jnp.roll(coded, -phase, (1, 2)))
 
 
 def lit(dice: Dice, clean: jax.Array) -> jax.Array:
-    """Noisy photographs are often darker and duller than good ones."""
-    clean *= jnp.where(dice.chance(0.5), dice.uniform(0.2, 1), 1)
+    """Noisy photographs are often darker and duller than good ones. Some have blown highlights, with no noise."""
+    blown = jnp.clip(dice.uniform(0.6, 1.2) / (clean.mean() + 1e-3), 1, 4)
+    clean *= jnp.stack([1, dice.uniform(0.2, 1), blown])[dice.choice((0.4, 0.46, 0.14))]
     return clean + dice.chance(0.35) * dice.uniform(0.3, 0.95) * (clean.mean((1, 2), keepdims=True) - clean)
 
 
@@ -160,6 +172,7 @@ def photograph(
     # Cameras reduce noise before the tone curve, which leaves little of its bias.
     noise, smooth = _process(dice, noisy - target - (noisy - target).mean(axis=(1, 2), keepdims=True), target)
     step = jnp.clip(noise.std() * dice.log_uniform(0.1, 1.2), 0.5 / 255, 8 / 255)
+    step = jnp.maximum(step, dice.chance(0.5) * dice.log_uniform(0.7, 3) / 255)  # A quality that the user chose.
     processed = jnp.where(dice.chance(0.75), _jpeg(dice, smooth + noise, step), smooth + noise)
     target = jnp.where(is_processed, smooth, target)
     # In grey, a tone curve cannot be told from a linear detector's own skew.

@@ -9,7 +9,7 @@ from gan2gan_jax.pretraining.dice import Dice
 ADDITIVE, SHOT, IMPULSIVE, SPECKLE = range(4)
 SCENE_SHARES, SPECIMEN_SHARES = (0.5, 0.24, 0.2, 0.06), (0.16, 0.7, 0.04, 0.1)
 FEW_PHOTONS = 4.0
-MOST_SPOTS = 12
+MOST_SPOTS = 24
 
 
 def ndtr(normal: jax.Array) -> jax.Array:
@@ -65,13 +65,15 @@ def _grain(dice: Dice, side: int, is_specimen: jax.Array) -> jax.Array:
     blur = jnp.exp(-falls[0] - falls[1]) + dice.log_uniform(0.01, 0.4)
     memory = dice.uniform(-0.15, 0.6)  # An amplifier that is too slow for the scan.
     lag = 1 / (1 - memory * np.exp(-2j * np.pi * np.sqrt(fx)).astype(np.complex64)) + 0 * fy
-    reach = dice.log_uniform(1.5, 7)
-    slow = 1 + reach * dice.uniform(0.2, 1.6) * gaussian_gains(side, reach, reach)
+    reach = dice.log_uniform(0.7, 7)
+    blotches = reach * gaussian_gains(side, reach * stretch, reach / stretch)
+    slow = 1 + dice.uniform(0.2, 2) * blotches
     ramp = (fy + fx + 1e-3) ** 0.25 * blur  # Filtered back-projection, and deconvolution.
     kind = dice.choice(
-        jnp.where(is_specimen, np.array([0.45, 0.3, 0.15, 0.04, 0.06]), np.array([0.6, 0.14, 0.05, 0.17, 0.04]))
+        jnp.where(is_specimen, np.array([0.42, 0.28, 0.14, 0.11, 0.05]), np.array([0.52, 0.12, 0.04, 0.29, 0.03]))
     )
     gains = jnp.select([kind == at for at in (1, 2, 3, 4)], [blur, lag, slow, ramp], 1)
+    gains *= 1 + dice.chance(0.2) * dice.uniform(0, 0.3) * blotches  # Any detector drifts a little.
     # No real spectrum has exactly one of those shapes.
     waves = [[np.cos(2 * np.pi * lag * np.sqrt(f)) for lag in range(3)] for f in (fy, fx)]
     ripple = sum(dice.uniform(-1, 1) * down * across for down in waves[0] for across in waves[1])

@@ -19,7 +19,8 @@ def defaults() -> ConfigDict:
     config.widths = (32, 64, 96)
     config.batch_size = 6
     config.crop = 80
-    config.denoising = {"grey_steps": 42_000, "rgb_steps": 22_000, "learning_rate": 1.6e-3, "weight_decay": 0.02}
+    config.summary_crop = 128  # The crop is a corner of this, which the noise is judged from.
+    config.denoising = {"grey_steps": 70_000, "rgb_steps": 60_000, "learning_rate": 1.6e-3, "weight_decay": 0.02}
     config.debiasing = {"steps": 3000, "learning_rate": 5e-3}
     config.fusing = {"steps": 3000, "batch_size": 4, "learning_rate": 8e-3}
     return config
@@ -29,8 +30,10 @@ def validate(config: ConfigDict) -> None:
     require_positive(config, "widths", "batch_size", "crop", "fusing.batch_size", "fusing.steps")
     if not config.kinds or not set(config.kinds) <= set(COLOURS) or len(set(config.kinds)) < len(config.kinds):
         raise UserError(f"kinds is {config.kinds}; it takes grey, rgb or both.")
-    if config.crop % 16 or config.crop > 160 or len(config.widths) != 3:
-        raise UserError("crop must be a multiple of 16 up to 160, and widths takes three, such as 32,64,96.")
+    if config.crop % 16 or config.summary_crop % 16 or not config.crop <= config.summary_crop <= 160:
+        raise UserError("crop and summary_crop must be multiples of 16 up to 160, and crop no larger than the other.")
+    if len(config.widths) != 3:
+        raise UserError("widths takes three, such as 32,64,96.")
     if unread := [key for key in ("data.noisy", "data.unpaired", "data.validation", "denoiser") if config[key]]:
         raise UserError(f"Pretraining has no use for {unread[0]}. It takes clean photographs, as data.clean.")
 

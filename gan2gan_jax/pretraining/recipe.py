@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from flax import linen as nn
 from flax import struct
 from ml_collections import ConfigDict
 from skimage.util import img_as_ubyte
@@ -60,12 +61,17 @@ def _log_error(estimate: jax.Array, pair: Pair, summary: Summary, floor: float =
     return jnp.log(jnp.square(_in_units(estimate - pair.target, summary)).mean(axis=(1, 2, 3)) + floor).mean()
 
 
-def denoising_loss(prior: Prior, pair: Pair) -> tuple[jax.Array, Metrics]:
-    """Having to name the noise's spectrum as well gives the summary something to learn from the first step on."""
-    estimate, summary, _ = prior.keeping_means(pair.noisy, pair.jitter)
+def denoising_loss(side: int, prior: Prior, whole: Pair) -> tuple[jax.Array, Metrics]:
+    """The trunk, which costs most, gets a corner of `side` pixels. The summary has more to go by, as it has in use.
+
+    Having to name the noise's spectrum as well gives the summary something to learn from the first step on.
+    """
+    summary = prior.summariser(whole.noisy, whole.jitter)
+    pair = whole.replace(noisy=whole.noisy[:, :side, :side], target=whole.target[:, :side, :side])
+    estimate = prior.trunk(pair.noisy, summary)
     estimate += pair.is_biased[:, None, None, None] * prior.bias(pair.noisy, estimate, summary)[0]
     log_odds, log_powers = prior.diagnose(summary)
-    powers = band_powers(cells_of(_in_units(pair.noisy - pair.target, summary))).mean(axis=1)
+    powers = band_powers(cells_of(_in_units(whole.noisy - whole.target, summary))).mean(axis=1)
     terms = {
         "log_error": _log_error(estimate, pair, summary),
         "bias_diagnosis": optax.sigmoid_binary_cross_entropy(log_odds, pair.is_biased).mean(),
@@ -107,20 +113,19 @@ class Lesson:
     optimizer: optax.GradientTransformation
     batch_size: int
     side: int  # Of the clean crops.
-    part: str = ""  # The one module that learns, which is new. The others are held still.
+    part: str = ""  # The one module that learns. The others are held still.
 
 
 def _stage(
-    lesson: Lesson, prior: Prior, earlier: Callable[[Results], Export | None], pictures: Pictures, config: ConfigDict
+    lesson: Lesson, prior: Prior, earlier: Callable[[Results], Params], pictures: Pictures, config: ConfigDict
 ) -> Stage[TrainState, CleanBatch]:
     held: Params = {}
 
     def init(key: jax.Array, results: Results) -> TrainState:
-        start = earlier(results)
-        params = dict(start.variables["params"]) if start else {}
+        params = earlier(results)
         if not params or (lesson.part and lesson.part not in params):
             params = {**init_network(prior, key, 32, prior.colours)["params"], **params}
-        # What was fitted to the trunk must be learned anew once the trunk has changed.
+        # The fusion was fitted to the trunk, and no longer serves once that has changed.
         params = {name: own for name, own in params.items() if name != FUSION or prior.takes_context}
         held.update({name: own for name, own in params.items() if lesson.part not in ("", name)})
         return TrainState.create({"params": {name: params[name] for name in params.keys() - held}}, lesson.optimizer)
@@ -131,7 +136,7 @@ def _stage(
             yield CleanBatch(*jax.tree.map(lambda *rows: np.stack(rows), *crops))
 
     def loss(params: Params, batch_stats: BatchStats, pair: Pair) -> tuple[jax.Array, tuple[BatchStats, Metrics]]:
-        value, terms = prior.apply({"params": {**held, **params}}, pair, method=lesson.loss)
+        value, terms = nn.apply(lesson.loss, prior)({"params": {**held, **params}}, pair)
         return value, (batch_stats, dict(terms))
 
     def step(state: TrainState, batch: CleanBatch, keys: jax.Array) -> tuple[TrainState, Metrics]:
@@ -161,10 +166,12 @@ def _lessons(kind: str, config: ConfigDict) -> list[Lesson]:
         optax.adam(optax.linear_schedule(second.learning_rate, 0, steps[1])),
         optax.chain(optax.clip_by_global_norm(1.0), muon(third.learning_rate, steps[2])),
     )
-    planes, stacks = (config.batch_size, config.crop), (third.batch_size, 2 * STACK_SIDE, FUSION)
+    denoising = partial(denoising_loss, config.crop)
+    wide, narrow = ((config.batch_size, side) for side in (config.summary_crop, config.crop))
+    stacks = third.batch_size, 2 * STACK_SIDE, FUSION
     lessons = [
-        Lesson(f"{kind}_denoising", steps[0], any_noise, denoising_loss, optimizers[0], *planes),
-        Lesson(f"{kind}_debiasing", steps[1], often_biasing_noise, debiasing_loss, optimizers[1], *planes),
+        Lesson(f"{kind}_denoising", steps[0], any_noise, denoising, optimizers[0], *wide),
+        Lesson(f"{kind}_debiasing", steps[1], often_biasing_noise, debiasing_loss, optimizers[1], *narrow),
         Lesson(kind, steps[2], noisy_stack, fusing_loss, optimizers[2], *stacks),
     ]
     return [lesson for lesson in lessons if lesson.steps]
@@ -180,6 +187,12 @@ def _read_photographs(listed: Sequence[examples.Example]) -> list[np.ndarray]:
     return photographs
 
 
+def _params_after(initial: Export | None, stage: str, results: Results) -> Params:
+    """A part that no stage has touched yet is the initial model's."""
+    exports = filter(None, (initial, results.get(stage)))
+    return {name: own for export in exports for name, own in export.variables["params"].items()}
+
+
 def plan(config: ConfigDict, initial: StoredModel | None) -> Plan:
     if initial and [COLOURS[kind] for kind in config.kinds] != [initial.scaling.colours]:
         raise UserError(f"The model in {config.init_from} is for {initial.scaling} images. Set kinds to that one kind.")
@@ -191,6 +204,6 @@ def plan(config: ConfigDict, initial: StoredModel | None) -> Plan:
         own, follows = pictures(COLOURS[kind]), ""
         for lesson in _lessons(kind, config):
             prior = Prior(widths, COLOURS[kind], compute_dtype(config.precision), takes_context=bool(lesson.part))
-            stages.append(_stage(lesson, prior, lambda done, name=follows: done.get(name, start), own, config))  # type: ignore[misc]
+            stages.append(_stage(lesson, prior, partial(_params_after, start, follows), own, config))
             follows = lesson.name
     return Plan(stages, findings={"photographs": len(listed)}, fingerprint=examples.fingerprint(listed))

@@ -86,7 +86,7 @@ def test_the_spike_in_test_tells_what_a_real_spot_keeps(blind_run, grey_model):
     told = {row["strength"]: row for row in blind_run.assessment()["channels"][0]["spots"]}
     centres = np.zeros((128, 128))
     centres[12::26, 12::26] = 2 * np.pi * 1.3**2
-    spots, noisy = gaussian_filter(centres, 1.3), np.float32([noisy_scene(seed) for seed in (7, 8, 9)]) / 255
+    spots, noisy = gaussian_filter(centres, 1.3), np.float32([noisy_scene(seed) for seed in range(3)]) / 255
     for strength in (2, 10):
         found = (grey_model(noisy + np.float32(strength * 15 / 255 * spots)) - grey_model(noisy)) * 255 / strength / 15
         assert told[strength]["peak"] == pytest.approx(found[:, centres > 0].mean(), abs=0.1)

@@ -10,7 +10,7 @@ from scipy import stats
 
 import denoise_jax as dj
 from denoise_jax.checks.patches import excess_kurtosis, neighbour_correlation
-from gan2gan_jax.pretraining.cameras import _demosaic
+from gan2gan_jax.pretraining.cameras import COLOUR_BLOCKS, _demosaic, _quantised
 from gan2gan_jax.pretraining.detectors import poisson
 from gan2gan_jax.pretraining.pictures import Pictures
 from gan2gan_jax.pretraining.simulation import any_noise, simulate
@@ -40,6 +40,13 @@ def test_demosaicing_is_exact_on_gradients(guidance):
     np.testing.assert_allclose(_demosaic(planes, sites, guidance)[:, 2:-2, 2:-2], planes[:, 2:-2, 2:-2], atol=1e-4)
 
 
+@pytest.mark.parametrize("block", COLOUR_BLOCKS)
+def test_subsampled_colours_keep_their_means_and_that_share_of_white_noise(block):
+    planes = np.random.default_rng(0).normal(3, 1, (2, 64, 64)).astype("f4")
+    coded = _quantised(planes, np.full((8, 8), 1e-3, "f4"), block)
+    assert (coded.mean(), coded.var()) == pytest.approx((planes.mean(), 64 / np.prod(block)), abs=0.03)
+
+
 def test_the_noise_is_of_every_kind_and_unbiased_unless_it_says_so():
     clean = np.broadcast_to(np.float32(scene(0, (48, 48), 3) / 255), (200, 48, 48, 3))
     keys = jax.random.split(jax.random.key(0), len(clean))
@@ -56,7 +63,7 @@ def test_the_noise_is_of_every_kind_and_unbiased_unless_it_says_so():
 
 def test_the_preset_makes_a_model_that_the_default_can_start_from(blind_config, tmp_path):
     config = dj.get_config("pretrain")
-    config.update(kinds=("grey",), widths=(8, 8, 8), batch_size=2, crop=32)
+    config.update(kinds=("grey",), widths=(8, 8, 8), batch_size=2, crop=32, summary_crop=48)
     config.denoising.update(grey_steps=60, learning_rate=1e-2)
     config.debiasing.steps = 8
     config.fusing.update(steps=2, batch_size=1)

@@ -20,7 +20,8 @@ STILL = np.tile(texture(0), (7, 1, 1))
 
 
 def noisy(clean, seed=0):
-    return np.float32(clean + RNG(seed).normal(0, 15, clean.shape))
+    # With the texture's own seed, the first plane's noise would be what the texture was made from.
+    return np.float32(clean + RNG(1000 + seed).normal(0, 15, clean.shape))
 
 
 @pytest.fixture(scope="module")
