@@ -57,7 +57,7 @@ def defaults() -> ConfigDict:
         "sigmoid": True,
     }
     config.rounds = {
-        "steps": (1400,),  # One entry a round.
+        "steps": (300, 1100),  # One entry a round.
         "batch_size": 8,
         "crop": 48,
         "target": "expectation",  # Or "noisy".
@@ -66,7 +66,7 @@ def defaults() -> ConfigDict:
         "blend": 0.8,  # How far a round's model lies from its teacher's weights towards the trained ones.
         "loss": "l2",  # Or another registered one.
         "optimizer": "muon",  # Or "adam".
-        "learning_rate": 5e-4,
+        "learning_rate": 1e-3,
     }
     return config
 
