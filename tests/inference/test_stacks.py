@@ -53,7 +53,8 @@ def test_an_event_of_one_frame_keeps_its_peak_and_stays_out_of_the_next(both):
 def test_a_moving_object_leaves_no_trail_above_a_third_of_the_noise(both, contrast):
     y, x = np.indices((128, 128))
     discs = np.stack([np.hypot(y - 64, x - 20 - 14 * at) < 6 for at in range(7)])
-    result, alone = (own[3] - STILL[3] for own in both(noisy(STILL + contrast * discs)))
+    # A trail is a bias. One draw's noise would move its measure by a tenth of the noise.
+    result, alone = np.mean([both(noisy(STILL + contrast * discs, seed)) for seed in range(4)], axis=0)[:, 3] - STILL[3]
     assert abs(result[discs[2] | discs[4]].mean()) < 5
     assert result[discs[3]].mean() == pytest.approx(alone[discs[3]].mean(), abs=5)
 
