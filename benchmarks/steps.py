@@ -9,6 +9,8 @@ from typing import Any
 
 from measuring import apart, provenance, table
 
+from denoise_jax.__main__ import HUGE_PAGES
+
 WORKLOADS = ("denoiser", "wgan", "msfn")
 # An L1 loss or a ReLU turns a rounding error beside zero into a whole term of the gradient.
 TOLERANCES = {"loss": 1e-4, "gradient": 1e-2}
@@ -28,7 +30,10 @@ def main() -> None:
     parser.add_argument("--bfloat16-peer", action="store_true", help="also time PyTorch in bfloat16")
     parser.add_argument("--wgan-batch", help="default: 8 on a CPU, and the paper's 64 on a GPU")
     options = parser.parse_args()
-    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+    os.environ |= {
+        "JAX_ENABLE_COMPILATION_CACHE": "false",
+        **HUGE_PAGES,
+    }  # As the command has them, and for both sides.
     side = {"tiny": 64, "cpu": 1024, "gpu": 8192}[options.size]
     device, rate = apart(_call, "jax_steps", "matrix_product_rate", options.precision, side, options.seconds / 4)
     torch = version("torch") if find_spec("torch") else None

@@ -1,6 +1,5 @@
 """The `denoise-jax` command. Heavy libraries are imported by the verbs, so that help and mistakes answer at once."""
 
-import gc
 import logging
 import signal
 import sys
@@ -184,12 +183,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"denoise-jax: stopped by {name}. It resumes if you repeat the command.", file=sys.stderr)
         return SIGNALLED + stop.signal_number
     return 0
-
-
-def run() -> None:
-    """As a process of its own. Importing and tracing make a million lasting objects, which are not worth searching."""
-    gc.set_threshold(100_000)
-    compile_cache.hasten()
-    status = main()
-    gc.freeze()
-    sys.exit(status)

@@ -4,11 +4,13 @@ One is told from a spot by its neighbours, which a spot raises too; from text an
 and from single photons and impulsive noise by being rare.
 """
 
+from functools import partial
+
 import numpy as np
 import scipy
 
+from denoise_jax.images.bands import in_bands
 from denoise_jax.images.pixels import blocks, median
-from denoise_jax.images.validity import BAND_PIXELS
 
 RADIUS = 3
 COMPANIONS = 2  # So many other outliers, on each side, are left out of the square's spread.
@@ -19,15 +21,15 @@ CROWD_RADIUS, MOST_CROWD = 15, 8  # How many spikes of a quarter of its height m
 
 def without_hot_pixels(pixels: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, int]:
     """Height x width x colours with each replaced by its square's median, and their number. No copy if none."""
-    (height, width, colours), repaired, count = pixels.shape, pixels, 0
-    rows = max(8 * CROWD_RADIUS, BAND_PIXELS // width)
-    for top in range(0, height, rows) if min(height, width) > 2 * RADIUS else ():
-        start = max(0, top - CROWD_RADIUS)
-        band = slice(start, top + rows + CROWD_RADIUS)
-        for colour in range(colours):
-            with np.errstate(invalid="ignore", over="ignore"):  # NaN compares as false, so invalid pixels are kept.
-                y, x, values = _find(np.where(valid[band], pixels[band, :, colour].astype(np.float32), np.nan))
-            own = (top <= start + y) & (start + y < top + rows)
+    repaired, count = pixels, 0
+
+    def search(colour: int, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        with np.errstate(invalid="ignore", over="ignore"):  # NaN compares as false, so invalid pixels are kept.
+            return _find(np.where(valid[rows], pixels[rows, :, colour].astype(np.float32), np.nan))
+
+    for colour in range(pixels.shape[-1]) if min(valid.shape) > 2 * RADIUS else ():
+        for rows, start, (y, x, values) in in_bands(partial(search, colour), valid.shape, CROWD_RADIUS):
+            own = (rows.start <= start + y) & (start + y < rows.stop)
             if own.any():
                 repaired = pixels.copy() if repaired is pixels else repaired
                 repaired[start + y[own], x[own], colour] = values[own]

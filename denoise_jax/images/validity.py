@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from denoise_jax.images.bands import mask_in_bands
 from denoise_jax.images.pixels import median
 
 FLAT_SIDE, FLAT_LINE = 13, 32  # The smallest constant square, and the shortest constant row or column.
@@ -29,7 +30,6 @@ INK_REACH = 8  # Dots this near to strokes are ink too.
 CLUSTER_GROWTH = 6.8  # Each further pixel multiplies the number of connected shapes by about this.
 FILL_REACH = 16
 HUGE = 1e30
-BAND_PIXELS = 2**20
 NEIGHBOURS = tuple(
     pair[::order] for pair in ((np.s_[:, 1:], np.s_[:, :-1]), (np.s_[1:, :], np.s_[:-1, :])) for order in (1, -1)
 )
@@ -79,8 +79,7 @@ def _constant_areas(colours: list[np.ndarray], valid: np.ndarray) -> np.ndarray 
     key = _key(colours)
     if _is_mask(key, valid):
         return np.True_
-    seeds = _seeds(key)
-    seeds &= valid
+    seeds = mask_in_bands(lambda rows: _seeds(key[rows]) & valid[rows], key.shape, FLAT_LINE)
     if not seeds.any():
         return np.False_
     values = np.unique(key[seeds])
@@ -100,16 +99,13 @@ def _constant_areas(colours: list[np.ndarray], valid: np.ndarray) -> np.ndarray 
 
 
 def _seeds(key: np.ndarray) -> np.ndarray:
-    """The first pixels of constant squares, rows and columns. It works in bands, since a plane may take gigabytes."""
-    seeds, rows = np.zeros(key.shape, bool), max(8 * FLAT_LINE, BAND_PIXELS // key.shape[1])
-    for top in range(0, len(key), rows):
-        band, marked = key[top : top + rows + FLAT_LINE], seeds[top : top + rows + FLAT_LINE]
-        across, down = band[:, 1:] == band[:, :-1], band[1:] == band[:-1]
-        squares = _runs(_runs(across.T, FLAT_SIDE - 1).T, FLAT_SIDE)
-        squares &= _runs(down, FLAT_SIDE - 1)[:, : squares.shape[1]]
-        marked[: squares.shape[0], : squares.shape[1]] |= squares
-        for flags, own in ((across.T, marked.T), (down, marked)):
-            own[: max(0, len(own) - FLAT_LINE + 1)] |= _runs(flags, FLAT_LINE - 1)
+    """The first pixels of constant squares, rows and columns."""
+    seeds, across, down = np.zeros(key.shape, bool), key[:, 1:] == key[:, :-1], key[1:] == key[:-1]
+    squares = _runs(_runs(across.T, FLAT_SIDE - 1).T, FLAT_SIDE)
+    squares &= _runs(down, FLAT_SIDE - 1)[:, : squares.shape[1]]
+    seeds[: squares.shape[0], : squares.shape[1]] = squares
+    for flags, own in ((across.T, seeds.T), (down, seeds)):
+        own[: max(0, len(own) - FLAT_LINE + 1)] |= _runs(flags, FLAT_LINE - 1)
     return seeds
 
 
@@ -191,21 +187,18 @@ def _ink(colours: list[np.ndarray], valid: np.ndarray) -> np.ndarray | np.bool_:
 
 
 def _strokes(colours: list[np.ndarray], key: np.ndarray, value: Any, valid: np.ndarray) -> np.ndarray | np.bool_:
-    """It works in bands, each with a margin in which a stroke that crosses its edge can be told."""
-    own = key == value
-    count = np.count_nonzero(own & valid)
+    count = np.count_nonzero((key == value) & valid)
     if (growth := CLUSTER_GROWTH * count / valid.size) >= 1:
         return np.False_
     # Impulses of this density would make a cluster of that size in one plane out of a hundred.
     least_size = max(4, 1 + math.log(100 * count) / -math.log(growth))
     typical_step = cache(lambda: median(steps) if (steps := _steps(colours, valid)).size else math.inf)
-    found, rows = np.zeros(key.shape, bool), max(8 * FLAT_LINE, BAND_PIXELS // key.shape[1])
-    for top in range(0, len(key), rows):
-        start = max(0, top - FLAT_LINE)
-        band = slice(start, top + rows + FLAT_LINE)
-        strokes = _steep_strokes([colour[band] for colour in colours], own[band], valid[band], least_size, typical_step)
-        found[top : top + rows] = strokes[top - start :][:rows]
-    return found
+
+    def search(rows: slice) -> np.ndarray:
+        band = [colour[rows] for colour in colours]
+        return _steep_strokes(band, key[rows] == value, valid[rows], least_size, typical_step)
+
+    return mask_in_bands(search, key.shape, FLAT_LINE)
 
 
 def _steep_strokes(

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -74,7 +75,7 @@ class PlaneByPlane:
             self._run_ahead(place)
         pixels, planes, dtype = decoded.pixels, image.planes_at(position), self._dtypes.get(image, image.dtype)
         results = [self._finish(*own) for own in zip(planes, decoded.inputs, jobs, strict=True)]
-        if len(planes) == 1 and planes[0].colours == pixels.shape[-1]:  # No copy: a plane may take gigabytes.
+        if _is_one_plane(image, pixels):
             return results[0]
         result = pixels.astype(dtype)
         for plane, own in zip(planes, results, strict=True):
@@ -139,6 +140,10 @@ class PlaneByPlane:
                 jobs.append(partial(own.pixels.astype, dtype))
             else:
                 jobs.append(self._function(*self.choice(plane, own), own, beside, dtype, self._workers))
+        if _is_one_plane(
+            image, decoded.pixels
+        ):  # A plane may take gigabytes, so one with hot pixels is not kept twice.
+            return replace(decoded, pixels=decoded.inputs[0].pixels), jobs
         return decoded, jobs
 
     def _finish(self, plane: Plane, own: PlaneInput, job: Job) -> np.ndarray:
@@ -167,6 +172,11 @@ class PlaneByPlane:
         for remark in conversion.remarks:
             self.remarks[remark][plane.name] = None
         return stored.export, conversion
+
+
+def _is_one_plane(image: Image, pixels: np.ndarray) -> bool:
+    """Whether its samples are all of one plane, with no alpha or further channel."""
+    return list(image.plane_samples) == [slice(0, pixels.shape[-1])]
 
 
 def _area(place: Place) -> int:

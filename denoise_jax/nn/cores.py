@@ -1,40 +1,15 @@
 """Sharing out a CPU. XLA runs a small convolution on one core only, so each core needs work of its own."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
 
 import jax
 
-from denoise_jax import progress
-
-Result = TypeVar("Result")
+from denoise_jax.threads import core_count
 
 MOST_CPU_DEVICES = 4  # Each one repeats the optimiser's work, and the slowest core sets the pace.
-MOST_THREADS = 8  # Each holds a tile's features, and one caller cannot feed more.
 
 _is_split = False
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def thread_count() -> int:
-    return min(core_count(), MOST_THREADS)
-
-
-def map_on_cores(function: Callable[..., Result], *items: Iterable[object]) -> Iterator[Result]:
-    """In order. It can be cancelled between two results."""
-    threads = ThreadPoolExecutor(thread_count())
-    try:
-        for result in threads.map(function, *items):
-            progress.check()
-            yield result
-    finally:
-        threads.shutdown(cancel_futures=True)
 
 
 def split_cpu() -> None:

@@ -12,9 +12,10 @@ import numpy as np
 from flax import linen as nn
 
 from denoise_jax.nn.context import Context
-from denoise_jax.nn.cores import is_cpu_split, thread_count
+from denoise_jax.nn.cores import is_cpu_split
 from denoise_jax.nn.networks import apply_network
 from denoise_jax.nn.types import Variables
+from denoise_jax.threads import thread_count
 
 BATCH_PIXELS = 128**2  # Smaller tiles are run together.
 

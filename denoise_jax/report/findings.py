@@ -13,8 +13,8 @@ from denoise_jax.checks.patches import patches_of, usable_patches
 from denoise_jax.images.image import Channel
 from denoise_jax.inference.trials import Trial
 from denoise_jax.methods.assessment import NOISE, SPOTS, Reading
-from denoise_jax.nn.cores import map_on_cores
 from denoise_jax.report.pictures import channel_name
+from denoise_jax.threads import map_on_cores
 
 WANTED_SPOTS, FEWEST_SPOTS = 24, 4  # Of each strength.
 

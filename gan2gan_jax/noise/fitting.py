@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 from denoise_jax import progress
 from denoise_jax.checks.patches import PATCH, box_filter, patches_of
-from denoise_jax.nn.cores import map_on_cores
+from denoise_jax.threads import map_on_cores
 from gan2gan_jax.noise.bands import from_bands, to_bands
 from gan2gan_jax.noise.fitted import KNOTS, NORMAL_SCORES, FittedNoise
 from gan2gan_jax.noise.spectra import TINY, noise_powers

@@ -14,9 +14,9 @@ from denoise_jax.feed.dataset import Dataset, LoadedExample
 from denoise_jax.images.hot_pixels import without_hot_pixels
 from denoise_jax.methods.export import Export
 from denoise_jax.nn.context import Context
-from denoise_jax.nn.cores import map_on_cores
 from denoise_jax.nn.networks import apply_network, takes_context
 from denoise_jax.nn.parallel import true_float32
+from denoise_jax.threads import map_on_cores
 from gan2gan_jax.networks.prior import Prior
 from gan2gan_jax.networks.summary import Summary
 

@@ -17,7 +17,7 @@ def background():
 
 
 def test_single_ones_pairs_and_those_at_edges_and_between_bands_go_and_nothing_else(monkeypatch):
-    monkeypatch.setattr(hot_pixels, "BAND_PIXELS", 1)
+    monkeypatch.setattr("denoise_jax.images.bands.BAND_PIXELS", 1)
     pixels, places = background(), ([0, 50, 50, 119, 120, 299, 200], [0, 70, 71, 30, 90, 100, 199])
     pixels[places] = [[900], [400], [65_535], [300], [250], [2000], [500]]
     repaired, count = without_hot_pixels(pixels)

@@ -103,6 +103,6 @@ def test_filling_continues_the_noise_and_forgets_what_was_there():
 
 @pytest.mark.parametrize("top", range(236, 260, 5))
 def test_text_is_found_across_the_edge_of_a_band(top, monkeypatch):
-    monkeypatch.setattr("denoise_jax.images.validity.BAND_PIXELS", 1)  # Bands then have 256 rows.
+    monkeypatch.setattr("denoise_jax.images.bands.BAND_PIXELS", 1)  # Bands then have 256 rows.
     marks = np.roll(np.pad(text(), [(0, 100), (0, 0)]), top - 170, axis=0)
     np.testing.assert_array_equal(invalid(np.where(marks, 255, noisy_scene(0, marks.shape, sigma=8))), marks)
