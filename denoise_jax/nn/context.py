@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from denoise_jax.nn.filters import box, double, filtered, halve, taps
+from denoise_jax.nn.filters import box, double, filtered, halve, halved, taps
 
 ITERATIONS = (1, 2, 2, 2)  # At a half, a quarter, an eighth and a sixteenth of the resolution.
 DAMPING = 0.03
@@ -68,7 +68,7 @@ def optical_flow(fixed: jax.Array, moving: jax.Array) -> jax.Array:
     """
     level, levels = jnp.stack([fixed, moving]), list[jax.Array]()
     while len(levels) < len(ITERATIONS) and not (level.shape[-2] % 4 or level.shape[-1] % 4):
-        level = filtered(level, halve)
+        level = halved(level)
         smooth = filtered(level, taps(1, 4, 1))
         levels.append(smooth - filtered(smooth, box(3)))  # A change of brightness is no motion.
     flow = jnp.zeros_like(level)

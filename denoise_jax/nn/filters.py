@@ -24,6 +24,14 @@ def filtered(planes: jax.Array, *filters: Filter) -> jax.Array:
     return jnp.matmul(down, planes) @ across.T
 
 
+def halved(planes: jax.Array, times: int = 1) -> jax.Array:
+    """As `filtered` with `halve`, whose matrices cost more than these sums on a tile at its full size."""
+    for _ in range(times):
+        rows = planes[..., ::2, :] + planes[..., 1::2, :]
+        planes = (rows[..., ::2] + rows[..., 1::2]) / 4
+    return planes
+
+
 @lru_cache(maxsize=128)
 def _matrix(side: int, filters: tuple[Filter, ...]) -> np.ndarray:
     return _applied(filters, np.eye(side, dtype=np.float32))

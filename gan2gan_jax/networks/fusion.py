@@ -6,13 +6,15 @@ The weights are learned from how much the planes differ, band by band and place 
 a fixed pattern included, is left for the trunk, which denoises the fused image as it would any other.
 """
 
+from functools import reduce
+
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from flax import struct
 
 from denoise_jax.nn.context import Context, aligned
-from denoise_jax.nn.filters import box, double, filtered, halve
+from denoise_jax.nn.filters import box, double, filtered, halved
 from denoise_jax.nn.layers import arcsinh
 from gan2gan_jax.networks.summary import SUMMARY_WIDTH, Summary
 
@@ -36,7 +38,7 @@ def _pyramid(x: jax.Array) -> list[jax.Array]:
     """
     bands = []
     for _ in range(BANDS - 1):
-        coarser = filtered(x, halve)
+        coarser = halved(x)
         bands.append(x - filtered(coarser, double))
         x = 2 * coarser
     return [*bands, x - x.mean(axis=(-2, -1), keepdims=True)]
@@ -47,7 +49,17 @@ def _collapse(bands: list[jax.Array]) -> jax.Array:
 
 
 def _resized(x: jax.Array, halvings: int) -> jax.Array:
-    return filtered(x, *[halve] * halvings, *[double] * -halvings) if halvings else x
+    return halved(x, halvings) if halvings >= 0 else filtered(x, *[double] * -halvings)
+
+
+def _over_neighbours(x: jax.Array) -> jax.Array:
+    """The sum along the second axis. XLA's own reduction along an outer axis is ten times slower on a CPU."""
+    return reduce(jnp.add, jnp.unstack(x, axis=1))
+
+
+def _mean(share: jax.Array, x: jax.Array) -> jax.Array:
+    """Over the neighbours, each with its `share`."""
+    return jnp.einsum("nk,nk...->n...", share.reshape(x.shape[:2]), x)
 
 
 def _powers(bands: list[jax.Array]) -> jax.Array:
@@ -64,11 +76,11 @@ def _evidence(own: jax.Array, differences: list[jax.Array], share: jax.Array) ->
     of_each = _powers(differences)
     # A steady change cancels in a pair's mean, and an event of the image's own stands out best in the mean of all.
     of_pairs = _powers([(band[:, ::2] + band[:, 1::2]) / 2 for band in differences]).repeat(2, axis=1)
-    of_all = _powers([(share * band).sum(axis=1) for band in differences])
+    of_all = _powers([_mean(share, band) for band in differences])
     # Whether a difference is noise shows against the least of them, and against the finest detail nearby.
     least = of_each.min(axis=1, where=share > 0, initial=30.0)
     noise = least[..., 2 * BANDS, None]
-    brightness = arcsinh(filtered(own.mean(axis=1), *[halve] * GRID_BAND, box(1))[..., None] / 4)
+    brightness = arcsinh(filtered(halved(own.mean(axis=1), GRID_BAND), box(1))[..., None] / 4)
     each = jnp.concatenate([of_each - least[:, None], of_pairs - least[:, None]], axis=-1)
     common = [_powers(_pyramid(own)) - least, of_all - least, least - noise, noise, brightness]
     return 2 * jnp.tanh(each / 2), jnp.concatenate(common, axis=-1)
@@ -100,16 +112,16 @@ class Fusion(nn.Module):
 
         shared = nn.Dense(WIDTH)(common) + nn.Dense(WIDTH)(summary.code / 4)[:, None, None]
         x = nn.silu(nn.Dense(WIDTH)(each) + nn.Dense(WIDTH)(3 * places)[:, :, None, None] + shared[:, None])
-        x = x + nn.silu(nn.Dense(WIDTH)(x) + nn.Dense(WIDTH)((share * x).sum(axis=1))[:, None])
+        x = x + nn.silu(nn.Dense(WIDTH)(x) + nn.Dense(WIDTH)(_mean(share, x))[:, None])
         trust, sign = jnp.split(nn.Dense(2 * BANDS, kernel_init=nn.initializers.zeros)(x), 2, axis=-1)
         trust = (share > 0) * 2 * nn.sigmoid(trust - 2.7)
         # Where the picture changes smoothly, far planes undo the blur of near ones if they count negatively.
-        weights = trust / (1 + trust.sum(axis=1, keepdims=True)) * (1 - 2 * nn.sigmoid(2 * sign - 3))
+        weights = trust / (1 + _over_neighbours(trust)[:, None]) * (1 - 2 * nn.sigmoid(2 * sign - 3))
 
         by_band = (_resized(weights[:, :, None, :, :, at], at - GRID_BAND) for at in range(BANDS))
-        change = _collapse([(own * band).sum(axis=1) for own, band in zip(by_band, differences, strict=True)])
+        change = _collapse([_over_neighbours(own * band) for own, band in zip(by_band, differences, strict=True)])
         change = jnp.moveaxis(change - change.mean(axis=(-2, -1), keepdims=True), 1, -1)
-        features = jnp.concatenate([(share * x).sum(axis=1), common], axis=-1) / 4
+        features = jnp.concatenate([_mean(share, x), common], axis=-1) / 4
         log_gain, code = self._noise_left(weights, features, summary)
         # Planes that are all but equal were repeated or interpolated, and confirm nothing: the trunk then judges alone.
         is_new = jnp.clip(jnp.sqrt(jnp.square(change).mean(axis=(1, 2, 3)) + 1e-12) / LEAST_CHANGE - 1, 0, 1)

@@ -22,5 +22,5 @@ def sample_noise(export: Export, clean: np.ndarray, channel: int, key: jax.Array
     level, name = box_filter(clean[None], 3), export.settings["networks"]
     if name == "fast":
         return format_1.sample(export.extras, level[0], channel, key)
-    model = jax.device_put(MODELS[name].from_extras(export.extras).typical(channel))
-    return np.asarray(model.draw(export.extras["g1"], key[None], jax.device_put(level)))[0]
+    model = MODELS[name].from_extras(export.extras).typical(channel)
+    return np.asarray(jax.jit(MODELS[name].draw)(model, export.extras["g1"], key[None], level))[0]
