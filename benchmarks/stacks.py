@@ -55,7 +55,7 @@ def trial(method: str, own: sets.Set, options: argparse.Namespace) -> Callable[[
         return partial(quality.gan2gan, own, options.out / "runs" / f"{own.name}_{method}", flags)
     if method == "noise2void":  # It trains for as long as the whole default command took.
         seconds = json.loads((options.out / "rows" / f"{own.name} gan2gan.json").read_bytes())["seconds"]
-        return partial(quality.noise2void, own, options.careamics, round(seconds), 0, stack_axes="Z")
+        return partial(quality.noise2void, own, options.careamics, round(seconds), 0, "volume")
     return blur
 
 
