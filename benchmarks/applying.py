@@ -3,8 +3,8 @@
 import argparse
 import shutil
 import tempfile
-import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -13,7 +13,7 @@ import imagecodecs
 import numpy as np
 import skimage.data
 import tifffile
-from measuring import DENOISE_JAX, apart, provenance, table, timed
+from measuring import DENOISE_JAX, apart, milliseconds, provenance, table, timed
 
 NOISE = 25
 STRIP = 512
@@ -45,6 +45,13 @@ def write_movie(folder: Path, frames: int, rng: np.random.Generator) -> Path:
     return path
 
 
+def write_stack(folder: Path, frames: int, rng: np.random.Generator) -> Path:
+    picture = skimage.data.camera()
+    pixels = np.stack([noisy(np.roll(picture, at, axis=0)[:256, :256], rng) for at in range(frames)])
+    tifffile.imwrite(path := folder / "stack.tif", pixels, imagej=True, metadata={"axes": "TYX"})
+    return path
+
+
 def write_files(folder: Path, count: int, rng: np.random.Generator) -> Path:
     for number, crop in enumerate(crops(count, 32, rng)):
         imagecodecs.imwrite(folder / f"{number:05}.png", noisy(crop, rng))
@@ -55,6 +62,7 @@ def write_files(folder: Path, count: int, rng: np.random.Generator) -> Path:
 WORK: dict[str, tuple[Callable[[Path, int, np.random.Generator], Path], str, tuple[int, int]]] = {
     "plane": (write_plane, "{0}x{0}, 16 bits", (2590, 8192)),
     "movie": (write_movie, "{0:,} frames of 64x64", (500, 5000)),
+    "stack": (write_stack, "{0:,} frames of 256x256, with context", (16, 160)),
     "files": (write_files, "{0:,} PNGs of 32x32", (2000, 20_000)),
 }
 
@@ -66,11 +74,29 @@ def command(model: str, source: Path, scratch: Path) -> dict[str, float]:
     return {"seconds": usage.seconds, "peak GiB": usage.gibibytes}
 
 
-def first_image(scratch: Path) -> list[dict[str, Any]]:
-    imagecodecs.imwrite(source := scratch / "one.png", noisy(skimage.data.camera(), np.random.default_rng(0)))
-    first, *later = (command("pretrained", source, scratch) for _ in range(4))
+def write_image(folder: Path, rng: np.random.Generator) -> Path:
+    imagecodecs.imwrite(path := folder / "one.png", noisy(skimage.data.camera(), rng))
+    return path
+
+
+def write_sizes(folder: Path, rng: np.random.Generator) -> Path:
+    picture = np.tile(skimage.data.camera(), (2, 2))
+    for number, (height, width) in enumerate(rng.integers(60, 700, (40, 2))):
+        imagecodecs.imwrite(folder / f"{number}.png", noisy(picture[:height, :width], rng))
+    return folder
+
+
+# Work that is mostly compiling: how it is written, what it is called, and how often it is repeated.
+FIRST = {"first": (write_image, "512x512", 3), "sizes": (write_sizes, "40 PNGs of 40 sizes", 1)}
+
+
+def first_and_again(kind: str) -> list[dict[str, Any]]:
+    write, name, repeats = FIRST[kind]
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as scratch:
+        source = write(Path(folder), np.random.default_rng(0))
+        first, *later = (command("pretrained", source, Path(scratch)) for _ in range(1 + repeats))
     again = {**later[0], "seconds": median(own["seconds"] for own in later)}
-    return [{"work": "512x512, pretrained, empty cache", **first}, {"work": "The same again", **again}]
+    return [{"work": f"{name}, pretrained, empty cache", **first}, {"work": "The same again", **again}]
 
 
 def at_two_sizes(model: str, kind: str, scratch: Path) -> list[dict[str, Any]]:
@@ -85,48 +111,55 @@ def at_two_sizes(model: str, kind: str, scratch: Path) -> list[dict[str, Any]]:
 
 
 def warm(model: str, scratch: Path) -> list[dict[str, Any]]:
-    """Python and ONNX Runtime on one plane, beside a matrix product. Overlaps of tiles count as work."""
+    """Python, napari's job and layers, and ONNX Runtime, beside a matrix product. Overlaps of tiles count as work."""
     import jax_steps
     import onnxruntime
+    from napari.components import ViewerModel
 
     import denoise_jax as dj
+    from denoise_jax.napari import layers, work
     from denoise_jax.nn.networks import apply_network
 
     rng, loaded, graph = np.random.default_rng(0), dj.load(model), scratch / "model.onnx"
-    plane = tifffile.imread(write_plane(scratch, WARM_SIDE, rng)).astype(np.float32)
     timed(*DENOISE_JAX, "export", model, graph, cache=scratch / "cache")
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-    _, size, count = loaded.network.tiles.layout(WARM_SIDE, WARM_SIDE)
-    tile = apply_network.lower(loaded.network, loaded.variables, np.zeros((1, size, size, 1), "f4"), np.zeros(1, "i4"))
-    flops, rate = count**2 * (tile.cost_analysis() or {})["flops"], jax_steps.matrix_product_rate("float32", 1024, 2)[1]
-    doors = {"Python": lambda: loaded(plane), "ONNX Runtime": lambda: session.run(None, {"noisy": plane[None, None]})}
-    rows = []
-    for name, door in doors.items():
-        door()
-        start = time.perf_counter()
-        door()
-        seconds = time.perf_counter() - start
-        speed = {"megapixels a second": plane.size / seconds / 1e6, "GFLOP/s": flops / seconds / 1e9}
-        rows.append({"work": f"{WARM_SIDE}x{WARM_SIDE}, warm, {name}", "seconds": seconds, **speed})
-    return [*rows, {"work": "A matrix product", "GFLOP/s": rate}]
+
+    def in_napari(planes: np.ndarray) -> None:
+        viewer = ViewerModel()
+        done = work.apply(layers.whole(viewer.add_image(planes), "Q"), model, dj.Observer(), dj.CancelToken())
+        layers.show(viewer, done.selection, done.result, done.residual, done.note)
+
+    doors: dict[str, Callable[[np.ndarray], Any]] = {
+        "Python": lambda planes: loaded(planes, "QYX"),
+        "napari": in_napari,
+        "ONNX Runtime": lambda planes: session.run(None, {"noisy": planes[:, None]}),
+    }
+    plane, rows = tifffile.imread(write_plane(scratch, WARM_SIDE, rng))[None], []
+    for planes in (plane[:, :512, :512], plane, tifffile.imread(write_movie(scratch, 500, rng))):
+        _, size, count = loaded.network.tiles.layout(*planes.shape[1:])
+        tile = np.zeros((1, size, size, 1), "f4"), np.zeros(1, "i4")
+        cost = apply_network.lower(loaded.network, loaded.variables, *tile).cost_analysis() or {}
+        for name, door in doors.items():
+            seconds = milliseconds({name: partial(door, planes.astype(np.float32))}, lambda: None, 0)[name] / 1000
+            rate = len(planes) * count**2 * cost["flops"] / seconds / 1e9
+            rows.append({"work": f"{planes.shape}, warm, {name}", "seconds": seconds, "GFLOP/s": rate})
+    return [*rows, {"work": "A matrix product", "GFLOP/s": jax_steps.matrix_product_rate("float32", 1024, 2)[1]}]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a run folder, or pretrained")
-    parser.add_argument("--work", nargs="+", choices=("first", *WORK, "warm"), default=("first", *WORK, "warm"))
+    parser.add_argument("--work", nargs="+", choices=(*FIRST, *WORK, "warm"), default=(*FIRST, *WORK, "warm"))
     options, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         for kind in options.work:
-            if kind == "first":
-                rows += first_image(scratch)
+            if kind in FIRST:
+                rows += first_and_again(kind)
+            elif kind in WORK:
+                rows += at_two_sizes(options.model, kind, scratch)
             else:
-                rows += (
-                    apart(warm, options.model, scratch)
-                    if kind == "warm"
-                    else at_two_sizes(options.model, kind, scratch)
-                )
+                rows += apart(warm, options.model, scratch)
     print(table([provenance()]), table(rows), sep="\n\n")
 
 
