@@ -104,7 +104,7 @@ def plot(rows: list[dict[str, Any]], path: Path) -> None:
     for number, name in enumerate(names, 1):
         axes, own = figure.add_subplot(down, across, number), [row for row in rows if row["set"] == name]
         blurs = [row["PSNR"] for row in own if row["method"] == "blur"]
-        for label, style, level in (("Input", ":", [own[0]["input"]]), ("Tuned blur (about a second)", "--", blurs)):
+        for label, style, level in (("Input", ":", [own[0]["input"]]), ("Tuned blur (under a second)", "--", blurs)):
             for psnr in level:
                 lines[label] = axes.axhline(psnr, color="grey", linestyle=style)
         for colour, (label, methods) in enumerate(CURVES.items()):
@@ -125,7 +125,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", help="default: all")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--config", default="gan2gan")
-    parser.add_argument("--efforts", nargs="+", type=float, default=(0.25, 1, 4))
+    parser.add_argument("--efforts", nargs="+", type=float, default=(1, 4))
     parser.add_argument("--careamics", type=Path, help="the Python of an environment with careamics==0.3.5")
     parser.add_argument("--noise2void-seconds", nargs="+", type=int, default=(10, 60))
     parser.add_argument("--seed", type=int, default=0)

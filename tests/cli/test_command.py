@@ -24,6 +24,23 @@ def test_help_lists_our_flags_alone_without_loading_jax():
     assert "--overwrite" in output and "logtostderr" not in output
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="glibc's setting")
+@pytest.mark.parametrize(("given", "seen"), [(None, "glibc.malloc.hugetlb=1"), ("", "")])
+def test_the_command_restarts_with_huge_pages_unless_the_user_chose(tmp_path, monkeypatch, given, seen):
+    (config := tmp_path / "my config.py").write_text(
+        "import os, denoise_jax as dj\n"
+        "def get_config():\n"
+        "    print('tunables:', repr(os.environ['GLIBC_TUNABLES']))\n"
+        "    return dj.get_config('msfn_tiny')\n"
+    )
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)
+    if given is not None:
+        monkeypatch.setenv("GLIBC_TUNABLES", given)
+    words = [sys.executable, "-m", "denoise_jax", "configs", config, "--config.seed=7"]
+    output = subprocess.run(words, check=True, capture_output=True, text=True).stdout
+    assert f"tunables: {seen!r}" in output and "seed = 7" in output
+
+
 def test_the_version_is_the_installed_packages(command):
     assert command("--version")[:2] == (0, f"denoise-jax {version('denoise-jax')}\n")
 
