@@ -1,4 +1,4 @@
-"""Flax convolutions whose gradients are arranged for CPUs, where some of XLA's own are several times too slow.
+"""Flax convolutions that are arranged for CPUs, where some of XLA's own gradients are several times too slow.
 
 Other devices get the stock convolution. The parameters are the same, and the results differ by rounding only.
 JAX cannot differentiate a custom gradient in forward mode.
@@ -10,11 +10,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 
 NHWC = ("NHWC", "HWIO", "NHWC")
 # Beyond so many pixels in a batch, or half of that in an image, XLA's kernel gradient slows up to seven times.
 CACHED_PIXELS = 4096
+# B, G and A of F(2, 2) (Lavin and Gray 2016): three inputs d and two taps g give the outputs A @ ((B @ d) * (G @ g)).
+WINOGRAD = ([[1, -1, 0], [0, 1, 0], [0, -1, 1]], [[1, 0], [1, 1], [0, 1]], [[1, 1, 0], [0, 1, 1]])
 
 
 def _same(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -53,25 +56,18 @@ _same_on_cpu = jax.custom_vjp(_same)
 _same_on_cpu.defvjp(lambda x, kernel: (_same(x, kernel), (x, kernel)), _same_gradients)
 
 
-def _halving_as_product(x: jax.Array, kernel: jax.Array) -> jax.Array:
+def _halving_on_cpu(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """On blocks of 2x2 pixels the kernel is 2x2, for which Winograd's F(2x2, 2x2) takes 9 products in place of 16."""
     n, height, width, channels = x.shape
-    pairs = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]).reshape(n, height // 2 + 1, 2, width // 2 + 1, 2 * channels)
-    rows = [pairs[:, y // 2 : y // 2 + height // 2, y % 2] for y in range(4)]
-    windows = jnp.concatenate([row[:, :, left : left + width // 2] for row in rows for left in (0, 1)], axis=-1)
-    product = windows.reshape(-1, 16 * channels) @ kernel.reshape(16 * channels, -1)
-    return product.reshape(n, height // 2, width // 2, -1)
-
-
-def _halving_gradients(inputs: tuple[jax.Array, jax.Array], cotangent: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The input's is the forward pass transposed. XLA's own first reverses and transposes the whole kernel."""
-    x, kernel = inputs
-    stock = partial(jax.lax.conv_general_dilated, x, window_strides=(2, 2), padding="SAME", dimension_numbers=NHWC)
-    (of_input,) = jax.linear_transpose(partial(_halving_as_product, kernel=kernel), x)(cotangent)
-    return of_input, jax.linear_transpose(stock, kernel)(cotangent)[0]
-
-
-_halving_on_cpu = jax.custom_vjp(_halving_as_product)
-_halving_on_cpu.defvjp(lambda x, kernel: (_halving_as_product(x, kernel), (x, kernel)), _halving_gradients)
+    inputs, taps, outputs = (np.kron(own, own).astype(x.dtype) for own in WINOGRAD)
+    down, across = height // 4, width // 4
+    padded = jnp.pad(x, [(0, 0), (1, 3), (1, 3), (0, 0)]).reshape(n, down + 1, 2, 2, across + 1, 2, 2 * channels)
+    blocks = padded.transpose(2, 5, 0, 1, 4, 3, 6)
+    windows = [blocks[y % 2, at % 2, :, y // 2 :, at // 2 :][:, :down, :across] for y, at in np.ndindex(3, 3)]
+    mixed = (inputs @ jnp.stack(windows).reshape(9, -1)).reshape(9, -1, 4 * channels)
+    mixed_taps = taps @ kernel.reshape(2, 2, 2, 2 * channels, -1).swapaxes(1, 2).reshape(4, -1)
+    result = outputs @ (mixed @ mixed_taps.reshape(9, 4 * channels, -1)).reshape(9, -1)
+    return result.reshape(2, 2, n, down, across, -1).transpose(2, 3, 0, 4, 1, 5).reshape(n, 2 * down, 2 * across, -1)
 
 
 def _choose(on_cpu: Callable[..., jax.Array], x: jax.Array, kernel: jax.Array, *rest: Any, **options: Any) -> jax.Array:
@@ -96,7 +92,7 @@ def even_conv(width: int, **options: Any) -> nn.Conv:
 
 
 def halving_conv(width: int, **options: Any) -> nn.Conv:
-    """4x4 with a stride of 2, for images of even sides."""
+    """4x4 with a stride of 2, for images whose sides are multiples of 4."""
     return nn.Conv(width, (4, 4), strides=2, conv_general_dilated=partial(_choose, _halving_on_cpu), **options)
 
 

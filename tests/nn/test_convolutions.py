@@ -19,7 +19,7 @@ def test_outputs_and_gradients_are_those_of_flaxs_own(name, backend, cached_pixe
     monkeypatch.setattr("denoise_jax.nn.convolutions.CACHED_PIXELS", cached_pixels)
     monkeypatch.setattr("jax.default_backend", lambda: backend)
     rng = np.random.default_rng(0)
-    images = rng.normal(size=(2, 6, 10, 5)).astype(np.float32)
+    images = rng.normal(size=(2, 8, 12, 5) if name == "halving" else (2, 6, 10, 5)).astype(np.float32)
     variables = jax.tree.map(
         lambda like: rng.normal(size=like.shape).astype(np.float32),
         jax.eval_shape(LAYERS[name][1].init, jax.random.key(0), images),
