@@ -53,7 +53,7 @@ class FallingRate(Callback):
 
 def main(train: str, noisy: str, results: str, seconds: str, seed: str, name: str) -> None:
     pictures, wanted, settings = list(np.load(train).values()), list(np.load(noisy).values()), SETTINGS[name]
-    axes = "ZYX" if name == "volume" else "YX"
+    axes = "ZYX"[-len(settings["patch_size"]) :]
     is_colour = pictures[0].ndim > len(axes)
     trainer_params = {**settings.get("trainer_params", {}), "max_time": {"seconds": float(seconds)}}
     config = create_advanced_n2v_config(
@@ -67,7 +67,7 @@ def main(train: str, noisy: str, results: str, seconds: str, seed: str, name: st
         **{**settings, "trainer_params": trainer_params},
     )
     with tempfile.TemporaryDirectory() as folder:
-        callbacks = [] if name == "volume" else [FallingRate(float(seconds))]
+        callbacks = [FallingRate(float(seconds))] if "lr_scheduler" in settings else []
         careamist = CAREamist(config, work_dir=folder, callbacks=callbacks, enable_progress_bar=False)
         careamist.train(train_data=pictures)
         print(f"Noise2Void took {careamist.trainer.global_step} steps.")

@@ -30,10 +30,8 @@ def main() -> None:
     parser.add_argument("--bfloat16-peer", action="store_true", help="also time PyTorch in bfloat16")
     parser.add_argument("--wgan-batch", help="default: 8 on a CPU, and the paper's 64 on a GPU")
     options = parser.parse_args()
-    os.environ |= {
-        "JAX_ENABLE_COMPILATION_CACHE": "false",
-        **HUGE_PAGES,
-    }  # As the command has them, and for both sides.
+    # Huge pages as the command has them, and for both sides.
+    os.environ |= {"JAX_ENABLE_COMPILATION_CACHE": "false", **HUGE_PAGES}
     side = {"tiny": 64, "cpu": 1024, "gpu": 8192}[options.size]
     device, rate = apart(_call, "jax_steps", "matrix_product_rate", options.precision, side, options.seconds / 4)
     torch = version("torch") if find_spec("torch") else None

@@ -140,9 +140,8 @@ class PlaneByPlane:
                 jobs.append(partial(own.pixels.astype, dtype))
             else:
                 jobs.append(self._function(*self.choice(plane, own), own, beside, dtype, self._workers))
-        if _is_one_plane(
-            image, decoded.pixels
-        ):  # A plane may take gigabytes, so one with hot pixels is not kept twice.
+        if _is_one_plane(image, decoded.pixels):
+            # A plane may take gigabytes, so one with hot pixels is not kept twice.
             return replace(decoded, pixels=decoded.inputs[0].pixels), jobs
         return decoded, jobs
 

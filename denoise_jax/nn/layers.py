@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from denoise_jax.nn.filters import box, eightfold, filtered, halve
+from denoise_jax.nn.filters import Filter, box, eightfold, filtered, halve
 
 
 def space_to_depth(x: jax.Array, factor: int) -> jax.Array:
@@ -29,14 +29,19 @@ def box_mean(x: jax.Array, radius: int) -> jax.Array:
     return x
 
 
+def filtered_images(x: jax.Array, *filters: Filter) -> jax.Array:
+    """`filtered`, on each colour."""
+    return jnp.moveaxis(filtered(jnp.moveaxis(x, -1, 1), *filters), 1, -1)
+
+
 def coarse_mean(x: jax.Array) -> jax.Array:
     """At an eighth of the resolution, a blur with a standard deviation of 10 pixels that reaches 28 at most."""
-    return jnp.moveaxis(filtered(jnp.moveaxis(x, -1, 1), halve, halve, halve, box(1), box(1)), 1, -1)
+    return filtered_images(x, halve, halve, halve, box(1), box(1))
 
 
 def full_resolution(coarse: jax.Array) -> jax.Array:
     """From an eighth of it, by linear interpolation."""
-    return jnp.moveaxis(filtered(jnp.moveaxis(coarse, -1, 1), eightfold), 1, -1)
+    return filtered_images(coarse, eightfold)
 
 
 def local_mean(x: jax.Array) -> jax.Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from denoise_jax.checks.patches import excess_kurtosis, rms, spread_out
 from denoise_jax.nn.types import Variables
-from gan2gan_jax.noise.model import NoiseModel
+from gan2gan_jax.noise.model import NoiseModel, draw_noise
 from gan2gan_jax.noise.statistics import band_powers, clumping
 from gan2gan_jax.noise.survey import Survey
 from gan2gan_jax.noise.windows import WINDOW
@@ -20,15 +20,11 @@ EMPTY_BAND = 0.05  # Differences in a band with less than this share of the mean
 Draw = Callable[[np.ndarray, np.ndarray], np.ndarray]  # From windows' levels and rows to noise for them.
 
 
-@jax.jit
-def _draw(model: NoiseModel, g1: Variables, level: jax.Array, numbers: jax.Array) -> jax.Array:
-    return model.draw(g1, jax.vmap(jax.random.key)(numbers), level)
-
-
 def drawing(model: NoiseModel, g1: Variables) -> Draw:
     def draw(level: np.ndarray, rows: np.ndarray) -> np.ndarray:
         chunks = np.resize(np.arange(len(level)), (-(-len(level) // CHUNK), CHUNK))
-        return np.concatenate([_draw(model.take(rows[at]), g1, level[at], at) for at in chunks])[: len(level)]
+        drawn = [draw_noise(model.take(rows[at]), g1, jax.vmap(jax.random.key)(at), level[at]) for at in chunks]
+        return np.concatenate(drawn)[: len(level)]
 
     return draw
 

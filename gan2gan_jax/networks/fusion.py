@@ -53,7 +53,7 @@ def _resized(x: jax.Array, halvings: int) -> jax.Array:
 
 
 def _over_neighbours(x: jax.Array) -> jax.Array:
-    """The sum along the second axis. XLA's own reduction along an outer axis is ten times slower on a CPU."""
+    """The sum along the second axis. XLA's own reduction along an outer axis is far slower on a CPU."""
     return reduce(jnp.add, jnp.unstack(x, axis=1))
 
 

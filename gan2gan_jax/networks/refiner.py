@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from denoise_jax.nn.convolutions import even_conv
-from denoise_jax.nn.filters import box, filtered
-from denoise_jax.nn.layers import arcsinh
+from denoise_jax.nn.filters import box
+from denoise_jax.nn.layers import arcsinh, filtered_images
 from gan2gan_jax.noise.bands import cosine_basis, hats
 
 WIDTH = 16
@@ -17,7 +17,7 @@ WIDTH = 16
 
 def _fine(noise: jax.Array) -> jax.Array:
     """All that either network sees. Shown the coarse part, g1 leaves traces of it, which a denoiser then reads."""
-    return noise - jnp.moveaxis(filtered(jnp.moveaxis(noise, -1, 1), box(1), box(1)), 1, -1)
+    return noise - filtered_images(noise, box(1), box(1))
 
 
 def _inputs(noise: jax.Array, headroom: jax.Array) -> jax.Array:

@@ -46,3 +46,9 @@ class NoiseModel(struct.PyTreeNode):
     @classmethod
     def from_extras(cls, extras: dict[str, Any]) -> Self:
         return cls(**{own.name: extras["tables"][own.name] for own in fields(cls)})
+
+
+@jax.jit
+def draw_noise(model: NoiseModel, g1: Variables, keys: jax.Array, level: jax.Array) -> jax.Array:
+    """`model.draw`, compiled."""
+    return model.draw(g1, keys, level)

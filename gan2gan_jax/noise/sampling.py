@@ -8,6 +8,7 @@ from denoise_jax.errors import UserError
 from denoise_jax.methods.export import Export
 from gan2gan_jax.format_1 import noise as format_1
 from gan2gan_jax.noise.fitted import FittedNoise
+from gan2gan_jax.noise.model import draw_noise
 from gan2gan_jax.noise.uniform import UniformNoise
 
 MODELS = {model.name: model for model in (UniformNoise, FittedNoise)}
@@ -23,4 +24,4 @@ def sample_noise(export: Export, clean: np.ndarray, channel: int, key: jax.Array
     if name == "fast":
         return format_1.sample(export.extras, level[0], channel, key)
     model = MODELS[name].from_extras(export.extras).typical(channel)
-    return np.asarray(jax.jit(MODELS[name].draw)(model, export.extras["g1"], key[None], level))[0]
+    return np.asarray(draw_noise(model, export.extras["g1"], key[None], level))[0]
