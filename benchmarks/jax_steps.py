@@ -113,7 +113,8 @@ def _eigh_milliseconds(config: ConfigDict, devices: int, seconds: float) -> floa
 
 def matrix_product_rate(precision: str, side: int, seconds: float) -> tuple[str, float]:
     """The devices, and their GFLOP/s."""
-    matrix, square = jnp.ones((side, side), precision), jax.jit(lambda x: x @ x)
+    matrix = jax.random.normal(jax.random.key(0), (side, side), precision)  # A GPU is faster on constant values.
+    square = jax.jit(lambda x: jnp.matmul(x, x, precision="highest"))
     square(matrix).block_until_ready()
     each = milliseconds({"product": lambda: square(matrix).block_until_ready()}, lambda: None, seconds)["product"]
     return devices.describe(), 2 * side**3 / each / 1e6

@@ -18,8 +18,6 @@ def _load(case: dict[str, Any]) -> tuple[str, torch_twin.Tree, torch_twin.Tree]:
 
 def disagreement(case: dict[str, Any]) -> dict[str, float]:
     """Relative differences from JAX's loss and gradient, for the same weights and batch at full precision."""
-    torch.backends.cudnn.allow_tf32 = False
-    torch.set_float32_matmul_precision("highest")
     device, params, batch = _load({**case, "params": case["checked"][0], "batch": case["checked"][1]})
     loss = torch_twin.LOSSES[case["workload"]](params, batch, case["settings"])
     own = torch.autograd.grad(loss, list(torch_twin.leaves(params)))
@@ -30,7 +28,7 @@ def disagreement(case: dict[str, Any]) -> dict[str, float]:
 
 def measure(case: dict[str, Any], precision: str, compiles: bool, seconds: float) -> dict[str, Any]:
     torch.backends.cudnn.benchmark = True
-    torch.set_float32_matmul_precision("high" if case["backend"] == "gpu" else "highest")  # As JAX has it.
+    torch.backends.cudnn.allow_tf32 = False  # As in the product. PyTorch's matrix products are so already.
     device, params, batch = _load(case)
 
     def wrap(forward: Callable[..., Any]) -> Callable[..., Any]:
