@@ -112,7 +112,7 @@ def plot(rows: list[dict[str, Any]], path: Path) -> None:
             best = {(row["method"], row["setting"].split(", ")[-1]): (row["seconds"], row["PSNR"]) for row in chosen}
             if points := sorted(best.values()):
                 (lines[label],) = axes.plot(*zip(*points, strict=True), marker="o", color=f"C{colour}")
-        axes.set(title=name, xlabel="seconds", ylabel="PSNR, dB", xscale="log", xlim=(2, 2500))
+        axes.set(title=name, xlabel="seconds", ylabel="PSNR, dB", xscale="log", xlim=(2, 4000))
         axes.xaxis.set_major_formatter("{x:g}")
     figure.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=len(lines))
     figure.savefig(path, dpi=80)
