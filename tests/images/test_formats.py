@@ -211,3 +211,12 @@ def test_an_absurd_header_is_refused_before_decoding(tmp_path, name):
                 tiff.pages[0].tags[tag].overwrite(60_000)
     with pytest.raises(dj.UserError, match="60,000 x 60,000 pixels, above the limit"):
         open_file(path)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["a.jpg", "a.webp", "a.bmp", "a.png"])
+def test_pillows_limit_on_size_neither_applies_nor_changes(tmp_path, monkeypatch, name):
+    Image.fromarray(RGB).save(tmp_path / name)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert dj.read_image(tmp_path / name).shape == RGB.shape
+    assert Image.MAX_IMAGE_PIXELS == 100

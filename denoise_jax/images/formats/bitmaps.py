@@ -9,6 +9,7 @@ from PIL import BmpImagePlugin, Image, WebPImagePlugin
 
 from denoise_jax.errors import UserError
 from denoise_jax.images.formats.base import Changes, Format, ImageFile, check_size, decoding, is_lookup_table
+from denoise_jax.images.formats.headers import open_header
 from denoise_jax.images.image import PixelSource, Position
 
 KEPT = ("dpi", "icc_profile", "exif", "xmp")
@@ -20,7 +21,7 @@ class BitmapFile(ImageFile):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        with self.reader(path) as image:
+        with open_header(self.reader, path) as image:
             if getattr(image, "is_animated", False):
                 raise UserError(f"{path} is animated. Save its frames as a TIFF stack.")
             check_size(path, image.height, image.width, len(image.getbands()))
@@ -32,7 +33,7 @@ class BitmapFile(ImageFile):
         self.images = [self._single_image(shape, "uint8", self._read, self._kept.get("dpi"))]
 
     def _read(self, position: Position) -> np.ndarray:
-        with decoding(self.path), self.reader(self.path) as image:
+        with decoding(self.path), open_header(self.reader, self.path) as image:
             return np.atleast_3d(np.asarray(image.convert(self._mode)))
 
     def write(self, destination: Path, pixels: PixelSource, changes: Changes) -> Sequence[str]:

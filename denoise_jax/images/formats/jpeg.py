@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
+from PIL.JpegImagePlugin import JpegImageFile
 
 from denoise_jax.images.formats.base import Changes, Format, ImageFile, check_size, decoding
+from denoise_jax.images.formats.headers import open_header
 from denoise_jax.images.formats.png import NOTE_KEYWORD
 from denoise_jax.images.image import PixelSource, Position
 
@@ -19,7 +21,7 @@ class JpegFile(ImageFile):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        with JpegImagePlugin.JpegImageFile(path) as image:
+        with open_header(JpegImageFile, path) as image:
             self._order = -1 if image.getexif().get(ExifTags.Base.Orientation) in QUARTER_TURNS else 1
             width, height = image.size[:: self._order]
             self._mode = "L" if image.mode == "L" else "RGB"
@@ -30,12 +32,12 @@ class JpegFile(ImageFile):
         self.images = [self._single_image(shape, "uint8", self._read, self._dots_per_inch)]
 
     def _read(self, position: Position) -> np.ndarray:
-        with decoding(self.path), JpegImagePlugin.JpegImageFile(self.path) as image:
+        with decoding(self.path), open_header(JpegImageFile, self.path) as image:
             return np.atleast_3d(np.asarray(ImageOps.exif_transpose(image).convert(self._mode)))
 
     def write(self, destination: Path, pixels: PixelSource, changes: Changes) -> Sequence[str]:
         result = pixels(self.images[0], ())
-        with JpegImagePlugin.JpegImageFile(self.path) as source:
+        with open_header(JpegImageFile, self.path) as source:
             exif = source.getexif()
             exif.pop(ExifTags.Base.Orientation, None)
             text = PngImagePlugin.PngInfo()
