@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from ml_collections import ConfigDict
 
@@ -15,10 +15,8 @@ from denoise_jax.store import models
 from denoise_jax.store.lookup import find_model, find_models
 from denoise_jax.store.runs import Run
 
-Outcome = TypeVar("Outcome", covariant=True)
 
-
-class Job(Protocol[Outcome]):
+class Job[Outcome](Protocol):
     """Images to denoise, and where their results go: a `FolderJob` or an `ArrayJob`."""
 
     @property
@@ -42,7 +40,9 @@ def load(run: str | os.PathLike[str], stage: str | None = None, *, context: int 
     return Model(*map(models.load, find_models(run, stage)), context=context)
 
 
-def learn_and_apply(job: Job[Outcome], config: ConfigDict, workdir: Path, on_trained: Callable[[Run], None]) -> Outcome:
+def learn_and_apply[Outcome](
+    job: Job[Outcome], config: ConfigDict, workdir: Path, on_trained: Callable[[Run], None]
+) -> Outcome:
     """Learns from `data.noisy` if the config names it, and else from the job's images. A failed run applies nothing."""
     from denoise_jax.training.run import train  # Late, so that applying a finished model does not wait for it.
 

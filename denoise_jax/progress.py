@@ -9,9 +9,6 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
 @dataclass(eq=False)
@@ -141,7 +138,7 @@ def task(name: str, total: int, unit: str, done: int = 0) -> Iterator[Counter]:
         watch.end(own)
 
 
-def track(items: Collection[Item], name: str, unit: str) -> Iterator[Item]:
+def track[Item](items: Collection[Item], name: str, unit: str) -> Iterator[Item]:
     """Go through `items` as a task, which can be cancelled between them."""
     with task(name, len(items), unit) as counter:
         for item in items:

@@ -6,7 +6,7 @@ points. A stored model holds a name and never an import path, so loading one can
 
 from functools import cached_property
 from importlib import metadata
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from denoise_jax.errors import UserError
 
@@ -16,10 +16,8 @@ if TYPE_CHECKING:
     from denoise_jax.methods.method import Method
     from denoise_jax.nn.losses import Loss
 
-Member = TypeVar("Member")
 
-
-class Registry(Generic[Member]):
+class Registry[Member]:
     def __init__(self, kind: str, group: str) -> None:
         self.kind, self._group = kind, group
         self._members: dict[str, Member] = {}

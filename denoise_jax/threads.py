@@ -3,11 +3,8 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from denoise_jax import progress
-
-Result = TypeVar("Result")
 
 MOST_THREADS = 8  # Each holds a tile's features, and one caller cannot feed more.
 
@@ -20,7 +17,7 @@ def thread_count() -> int:
     return min(core_count(), MOST_THREADS)
 
 
-def map_on_cores(function: Callable[..., Result], *items: Iterable[object]) -> Iterator[Result]:
+def map_on_cores[Result](function: Callable[..., Result], *items: Iterable[object]) -> Iterator[Result]:
     """In order. It can be cancelled between two results."""
     threads = ThreadPoolExecutor(thread_count())
     try:

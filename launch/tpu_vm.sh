@@ -13,7 +13,7 @@ name=${1:-} zone=${2:-}
 case ${3:-}:$# in
 install:4)
     # The stock image has Python 3.10, and uv brings a later one.
-    command="python3 -m pip install --user uv && python3 -m uv venv --allow-existing --python 3.12 $environment"
+    command="python3 -m pip install --user uv && python3 -m uv venv --allow-existing --python 3.14 $environment"
     command+=" && python3 -m uv pip install --python $environment --reinstall-package denoise-jax 'jax[tpu]'"
     command+=" $(printf '%q' "denoise-jax[tfdata] @ $4")"
     ;;

@@ -7,13 +7,10 @@ only what its positions need. Which plane a crop is of depends on its number alo
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from denoise_jax.feed.sampler import Sampler
-
-Loaded = TypeVar("Loaded")
 
 DECODED_PIXELS = 2**18  # In a step. Visits last as long as it takes to stay under that,
 LONGEST_VISIT = 512  # up to so many steps.
@@ -25,7 +22,7 @@ def visit_steps(areas: np.ndarray, batch_size: int) -> int:
     return int(np.clip(batch_size * np.average(areas, weights=areas) / DECODED_PIXELS, 1, LONGEST_VISIT))
 
 
-class Visits(Generic[Loaded]):
+class Visits[Loaded]:
     def __init__(self, sampler: Sampler, steps: int, batch_size: int, load: Callable[[int], Loaded]) -> None:
         self._sampler, self._steps, self._batch_size, self._load = sampler, steps, batch_size, load
         self._lock, self._pool = threading.Lock(), ThreadPoolExecutor()

@@ -1,18 +1,15 @@
 """Searching a plane in bands of rows and on all cores, since it may take gigabytes."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
 from denoise_jax.threads import map_on_cores
 
-Result = TypeVar("Result")
-
 BAND_PIXELS = 2**20
 
 
-def in_bands(
+def in_bands[Result](
     search: Callable[[slice], Result], shape: tuple[int, ...], margin: int
 ) -> Iterator[tuple[slice, int, Result]]:
     """For each band: its rows, the first row that `search` was given, and what that found.

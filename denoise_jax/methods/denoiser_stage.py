@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from denoise_jax.config import scaled_steps
 from denoise_jax.images.scaling import Scaling
 from denoise_jax.methods.export import Export
-from denoise_jax.methods.stage import Results, Stage, StageBatch
+from denoise_jax.methods.stage import Results, Stage
 from denoise_jax.nn.networks import apply_training, init_network
 from denoise_jax.nn.state import TrainState
 from denoise_jax.nn.types import BatchStats, Metrics, Params
@@ -19,7 +19,7 @@ from denoise_jax.nn.types import BatchStats, Metrics, Params
 Denoise = Callable[[jax.Array, jax.Array], jax.Array]  # The network in training mode: (images, channel) -> images.
 
 
-def denoiser_stage(
+def denoiser_stage[StageBatch](
     name: str,
     config: ConfigDict,
     *,

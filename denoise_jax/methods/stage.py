@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import jax
 
@@ -10,17 +10,16 @@ from denoise_jax.images.scaling import Scaling
 from denoise_jax.methods.export import Export
 from denoise_jax.nn.types import Metrics
 
-# Both are pytrees of arrays, usually `flax.struct` dataclasses. Each array of a batch has a row for each example.
-State = TypeVar("State")
-StageBatch = TypeVar("StageBatch")
-
 Results = Mapping[str, Export]  # Of the stages so far, by name.
 Step = Callable[[Any, Any, jax.Array], tuple[Any, Metrics]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stage(Generic[State, StageBatch]):
-    """One run of the loop. With 0 steps, it exports the state that `init` gives."""
+class Stage[State, StageBatch]:
+    """One run of the loop. With 0 steps, it exports the state that `init` gives.
+
+    State and batch are pytrees of arrays, usually `flax.struct` dataclasses. A batch's have a row for each example.
+    """
 
     name: str
     steps: int

@@ -1,17 +1,14 @@
 """Gradient accumulation: a device works through its share of a batch in microbatches, and holds one's activations.
 
 Microbatch j of n is every n-th example from j on, so batch norm sees the same examples on any number of devices.
+The carry is handed from each microbatch to the next: batch stats, or None.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-
-Carry = TypeVar("Carry")  # Handed from each microbatch to the next: batch stats, or None.
-Inputs = TypeVar("Inputs")
-Outputs = TypeVar("Outputs")
 
 
 def _scan(function: Callable[[Any, Any], Any], count: int, carry: Any, inputs: Any) -> tuple[Any, Any]:
@@ -20,7 +17,7 @@ def _scan(function: Callable[[Any, Any], Any], count: int, carry: Any, inputs: A
     return jax.lax.scan(function, carry, split, unroll=jax.default_backend() == "cpu")
 
 
-def mean_over_microbatches(
+def mean_over_microbatches[Carry, Inputs, Outputs](
     function: Callable[[Carry, Inputs], tuple[Carry, Outputs]], count: int, carry: Carry, inputs: Inputs
 ) -> tuple[Carry, Outputs]:
     """For outputs that are means over examples: losses and their gradients. Only their running sum is held."""
@@ -37,7 +34,7 @@ def mean_over_microbatches(
     return carry, jax.tree.map(lambda x: x / count, total)
 
 
-def map_over_microbatches(
+def map_over_microbatches[Carry, Inputs, Outputs](
     function: Callable[[Carry, Inputs], tuple[Carry, Outputs]], count: int, carry: Carry, inputs: Inputs
 ) -> tuple[Carry, Outputs]:
     """For outputs with a row for each example, which are differentiated later.

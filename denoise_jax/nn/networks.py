@@ -9,7 +9,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,6 @@ from denoise_jax.nn.context import Context
 from denoise_jax.nn.parallel import compute_dtype, true_float32
 from denoise_jax.nn.types import BatchStats, Params, Variables
 from denoise_jax.registry import NETWORKS
-
-Result = TypeVar("Result")
 
 
 def build_network(call: str, precision: str) -> nn.Module:
@@ -48,7 +46,7 @@ def with_precision(network: nn.Module, precision: str) -> nn.Module:
     return network.clone(dtype=compute_dtype(precision)) if has_dtype else network
 
 
-def jit_once(function: Callable[..., Result], *arguments: Any) -> Result:
+def jit_once[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """For initialisers, which run once, and on a CPU take five times as long to compile with optimisation."""
     options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
     return jax.jit(function, compiler_options=options)(*arguments)

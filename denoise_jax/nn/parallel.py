@@ -1,17 +1,14 @@
 """What a training step must know of the devices it runs on."""
 
 from contextlib import AbstractContextManager
-from typing import TypeVar
 
 import jax
 from jax.typing import DTypeLike
 
-Tree = TypeVar("Tree")
-
 DEVICE_AXIS = "devices"  # Batch norm needs it as `axis_name`, or its statistics are silently per device.
 
 
-def mean_over_devices(tree: Tree) -> Tree:
+def mean_over_devices[Tree](tree: Tree) -> Tree:
     """Average gradients or metrics inside a step, so that every device makes the same update."""
     return jax.lax.pmean(tree, DEVICE_AXIS)
 

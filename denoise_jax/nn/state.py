@@ -1,7 +1,7 @@
 """The state of parameters under one optimiser, and one step of gradient descent on it."""
 
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import jax
 import optax
@@ -11,8 +11,6 @@ from denoise_jax.nn.accumulation import mean_over_microbatches
 from denoise_jax.nn.networks import jit_once
 from denoise_jax.nn.parallel import mean_over_devices
 from denoise_jax.nn.types import BatchStats, Metrics, Params, Variables
-
-Inputs = TypeVar("Inputs")
 
 
 class TrainState(struct.PyTreeNode):
@@ -39,7 +37,7 @@ class TrainState(struct.PyTreeNode):
         params = optax.apply_updates(self.params, updates)
         return self.replace(params=params, batch_stats=batch_stats, opt_state=opt_state)
 
-    def descend(
+    def descend[Inputs](
         self,
         optimizer: optax.GradientTransformation,
         loss: Callable[[Params, BatchStats, Inputs], tuple[jax.Array, tuple[BatchStats, Metrics]]],

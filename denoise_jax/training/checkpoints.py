@@ -15,7 +15,6 @@ import orbax.checkpoint as ocp
 from flax import serialization
 
 from denoise_jax.errors import UserError
-from denoise_jax.methods.stage import State
 from denoise_jax.store import migrations
 from denoise_jax.store.checksum import checksum
 from denoise_jax.store.runs import saved_steps
@@ -67,7 +66,7 @@ def _read(path: Path) -> dict[str, np.ndarray]:
     return migrations.CHECKPOINT.upgrade({"format": int(stored.get("format", 1)), "arrays": arrays}, path)["arrays"]
 
 
-def restore(folder: Path, fresh: State) -> tuple[int, State]:
+def restore[State](folder: Path, fresh: State) -> tuple[int, State]:
     """The newest intact checkpoint's step and state; step 0 and `fresh` if there is none."""
     for step in reversed(saved_steps(folder)):
         try:
@@ -81,7 +80,7 @@ def restore(folder: Path, fresh: State) -> tuple[int, State]:
     return 0, fresh
 
 
-def _fill(like: State, arrays: dict[str, np.ndarray], path: Path) -> State:
+def _fill[State](like: State, arrays: dict[str, np.ndarray], path: Path) -> State:
     """A state of the structure of `like`, from its arrays by name."""
 
     def stored(at: jax.tree_util.KeyPath, leaf: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from threadpoolctl import threadpool_limits
 
 from denoise_jax.errors import UserError
-from denoise_jax.methods.stage import Stage, StageBatch, State, Step
+from denoise_jax.methods.stage import Stage, Step
 from denoise_jax.nn.cores import is_cpu_split
 from denoise_jax.nn.parallel import DEVICE_AXIS, mean_over_devices, true_float32
 from denoise_jax.nn.types import Metrics
@@ -52,7 +52,7 @@ def count_for(stage: Stage, microbatches: int) -> int:
 def parallel_step(own_step: Step) -> Callable[[Any, Any, jax.Array, int], tuple[Any, Metrics]]:
     """Compile a stage's step. The state has no device axis, so a checkpoint does not depend on the devices."""
 
-    def step(state: State, batch: StageBatch, stage_key: jax.Array, number: int) -> tuple[State, Metrics]:
+    def step[State](state: State, batch: Any, stage_key: jax.Array, number: int) -> tuple[State, Metrics]:
         # Keys follow the example, not the device: any number of devices draws the same noise.
         share = len(jax.tree.leaves(batch)[0])
         examples = jax.lax.axis_index(DEVICE_AXIS) * share + np.arange(share)
@@ -64,13 +64,13 @@ def parallel_step(own_step: Step) -> Callable[[Any, Any, jax.Array, int], tuple[
     return jax.pmap(step, DEVICE_AXIS, in_axes=(None, 0, None, None), out_axes=None)
 
 
-def replicate(state: State, count: int) -> State:
+def replicate[State](state: State, count: int) -> State:
     """Place the state as a step returns it, or the second step would be compiled again."""
     local = jax.local_devices()[: count // jax.process_count()]
     return jax.device_put(state, NamedSharding(Mesh(np.array(local), (DEVICE_AXIS,)), PartitionSpec()))
 
 
-def share_out(batches: Iterator[StageBatch], count: int) -> Iterator[StageBatch]:
+def share_out[StageBatch](batches: Iterator[StageBatch], count: int) -> Iterator[StageBatch]:
     """Split this host's part of each batch among its devices. Dispatching a step starts its batch's transfer.
 
     Batches are made several at a time: on a CPU each step empties the caches, which makes the first one slow.

@@ -82,7 +82,7 @@ def _floor(
         votes *= (np.cumsum(votes, axis=1) <= SMOOTHEST_PATCHES) & is_flat[order]
         sums += np.tensordot(votes, to_bands(powers[order] * measures), 1)
         counts += votes.sum(axis=1)[:, None, None, None] * to_bands(1.0 * measures)
-        supply += votes.sum(axis=1) / SMOOTHEST_PATCHES / 2
+        supply += votes.sum(axis=1) / SMOOTHEST_PATCHES / 2  # type: ignore[assignment]
     choice = np.minimum(1, SMOOTHEST_SHARE * likeness.sum(axis=1) / SMOOTHEST_PATCHES)
     return sums / (counts + TINY), np.minimum(1, 2 * supply) * choice  # type: ignore[return-value]
 

@@ -1,17 +1,14 @@
 """What step 1 leaves: samples of the noise, and a model to draw more from once g1 is trained."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from gan2gan_jax.noise.model import NoiseModel
 
-Model = TypeVar("Model", bound=NoiseModel, covariant=True)
-
 
 @dataclass(frozen=True)
-class Survey(Generic[Model]):
+class Survey[Model: NoiseModel]:
     """Apart from the model, everything has a row for each sample."""
 
     model: Model

@@ -9,12 +9,10 @@ import numpy as np
 import pytest
 import tifffile
 from pictures import noisy_scene
-from pylibCZIrw import czi
 
 import denoise_jax as dj
 from denoise_jax.images.files import open_file
 from denoise_jax.images.formats import handles
-from denoise_jax.images.formats.czi import time_stamps
 
 PRETRAINED = ("--model=pretrained", "--config.context=0")
 
@@ -26,7 +24,7 @@ def stack(*shape):
 
 def write_czi(path, scenes, first_time=0):
     """Each scene is TZCYX."""
-    with czi.create_czi(str(path)) as writer:
+    with pytest.importorskip("pylibCZIrw.czi").create_czi(str(path)) as writer:
         for number, scene in enumerate(scenes):
             for t, z, c in np.ndindex(scene.shape[:3]):
                 plane = {"T": first_time + t, "Z": z, "C": c}
@@ -63,6 +61,8 @@ def test_a_colour_czi_is_stored_blue_first(tmp_path):
 
 def test_a_scanners_frame_interval_is_in_its_time_stamps(tmp_path):
     write_czi(path := tmp_path / "a.czi", [stack(3, 1, 1)])
+    from denoise_jax.images.formats.czi import time_stamps
+
     content = bytearray(path.read_bytes())
     assert not len(time_stamps(path))
 
@@ -150,10 +150,10 @@ def test_nd2_positions_become_series(command, tmp_path, monkeypatch):
 
 
 def test_few_readers_stay_open(tmp_path):
-    write_czi(tmp_path / "a.czi", [pixels := stack(1, 1, 1)])
-    files = [open_file(tmp_path / "a.czi") for _ in range(handles.MOST_OPEN + 3)]
+    write_lif(tmp_path / "a.lif", [("cells", pixels := stack(1, 1, 1, 2))])
+    files = [open_file(tmp_path / "a.lif") for _ in range(handles.MOST_OPEN + 3)]
     assert len(handles._open) == handles.MOST_OPEN
-    np.testing.assert_array_equal(files[0].images[0].read(())[..., 0], pixels[0, 0, 0])
+    np.testing.assert_array_equal(files[0].images[0].read((0,))[..., 0], pixels[0, 0, 0, 0])
 
 
 @pytest.mark.parametrize(("name", "library"), [("a.czi", "pylibCZIrw"), ("a.nii.gz", "nibabel"), ("a.zarr", "zarr")])
@@ -164,15 +164,18 @@ def test_without_the_extra_the_install_command_is_named(command, refusal, tmp_pa
     path = tmp_path / name / "zarr.json" if library == "zarr" else tmp_path / name
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(b"ZISRAWFILE" if name == "a.czi" else b"other")
-    assert "pip install '.[formats]'" in refusal("denoise", tmp_path / name, tmp_path / "out", *PRETRAINED)
+    install = f"pip install '.[{'czi' if name == 'a.czi' else 'formats'}]'"
+    assert install in refusal("denoise", tmp_path / name, tmp_path / "out", *PRETRAINED)
     dj.write_image(tmp_path / "b.png", noisy_scene(0))
     status, printed, errors = command("denoise", tmp_path, tmp_path / "out", *PRETRAINED, "--noreport")
-    assert status == 0 and "Wrote 1 " in printed and "pip install '.[formats]'" in errors
+    assert status == 0 and "Wrote 1 " in printed and install in errors
 
 
 @pytest.mark.parametrize("name", ["a.czi", "a.lif"])
 def test_a_truncated_file_is_named(refusal, tmp_path, name):
-    write_czi(tmp_path / "a.czi", [stack(1, 2, 2)])
-    write_lif(tmp_path / "a.lif", [("cells", stack(1, 1, 2, 2))])
+    if name == "a.czi":
+        write_czi(tmp_path / name, [stack(1, 2, 2)])
+    else:
+        write_lif(tmp_path / name, [("cells", stack(1, 1, 2, 2))])
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-9000])
     assert f"{name} cannot be read" in refusal("denoise", tmp_path / name, tmp_path / "out", *PRETRAINED)

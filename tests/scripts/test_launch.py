@@ -96,7 +96,7 @@ def test_tasks_are_counted_where_slurm_leaves_that_out(launch, script, verb):
 
 def test_tpu_workers_get_a_python_that_is_new_enough(launch):
     calls = launch("tpu_vm.sh", "my-tpu", "a-zone", "install", "file:///a b.whl")[1]
-    assert calls[1][2:] == ["uv", "venv", "--allow-existing", "--python", "3.12", ".denoise-jax"]
+    assert calls[1][2:] == ["uv", "venv", "--allow-existing", "--python", "3.14", ".denoise-jax"]
     assert calls[2][-2:] == ["jax[tpu]", "denoise-jax[tfdata] @ file:///a b.whl"]
 
 

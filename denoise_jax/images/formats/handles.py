@@ -5,11 +5,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from denoise_jax.images.formats.base import decoding
-
-Reader = TypeVar("Reader")
 
 MOST_OPEN = 8
 
@@ -17,7 +14,7 @@ _lock = threading.RLock()  # The libraries' readers seek in one shared file.
 _open: dict[ExitStack, None] = {}  # The least recently used first.
 
 
-class KeptOpen(Generic[Reader]):
+class KeptOpen[Reader]:
     """Call it for the reader. It is closed when this is collected, or when too many others are open."""
 
     def __init__(self, path: Path, open_reader: Callable[[], AbstractContextManager[Reader]]) -> None:

@@ -9,9 +9,9 @@ from denoise_jax.images.formats.base import Format, ImageFile, suffix_of
 from denoise_jax.installation import import_with_extra
 
 
-def _from_extra(module: str) -> Callable[[Path], ImageFile]:
+def _from_extra(module: str, extra: str = "formats") -> Callable[[Path], ImageFile]:
     """Its library is imported only once a file needs it."""
-    return lambda path: import_with_extra(f"{__package__}.{module}", "formats", str(path)).open_file(path)
+    return lambda path: import_with_extra(f"{__package__}.{module}", extra, str(path)).open_file(path)
 
 
 FORMATS: list[Format] = [
@@ -22,7 +22,7 @@ FORMATS: list[Format] = [
     jpeg.FORMAT,
     bitmaps.BMP,
     bitmaps.WEBP,
-    Format("CZI", (".czi",), rb"ZISRAWFILE", _from_extra("czi")),
+    Format("CZI", (".czi",), rb"ZISRAWFILE", _from_extra("czi", extra="czi")),
     Format("ND2", (".nd2",), rb"\xda\xce\xbe\n", _from_extra("nd2"), may_lack_signature=True),
     Format("LIF", (".lif",), rb"p\0\0\0.{4}\*.{4}" + "<LMSDataContainerH".encode("utf-16-le"), _from_extra("lif")),
     Format("OME-Zarr", (".zarr",), None, _from_extra("ome_zarr"), marks=("zarr.json", ".zgroup", ".zarray")),
