@@ -77,7 +77,7 @@ def test_a_scanners_frame_interval_is_in_its_time_stamps(tmp_path):
     assert dj.read_image(path).calibration.spacing["T"] == (2.5, "s")
 
 
-def write_lif(path, series):
+def write_lif(path, series, folders=("project",)):
     """Each is a name, and MTZCYX of 16 bits."""
     elements, blocks = [], []
     for number, (name, pixels) in enumerate(series):
@@ -100,7 +100,9 @@ def write_lif(path, series):
         )
         header = struct.pack("<IIBQBI", 0x70, 18, 0x2A, pixels.nbytes, 0x2A, 2) + f"B{number}".encode("utf-16-le")
         blocks.append(header + pixels.tobytes())
-    xml = f'<Element Name="project"><Children>{"".join(elements)}</Children></Element>'
+    xml = "".join(elements)
+    for folder in reversed(folders):
+        xml = f'<Element Name="{folder}"><Children>{xml}</Children></Element>'
     xml = f'<LMSDataContainerHeader Version="2">{xml}</LMSDataContainerHeader>'
     path.write_bytes(
         struct.pack("<IIBI", 0x70, 2 * len(xml) + 5, 0x2A, len(xml)) + xml.encode("utf-16-le") + b"".join(blocks)
@@ -113,6 +115,11 @@ def test_lif_keeps_tiles_and_series_of_one_name(command, tmp_path):
     spacing = {"X": 0.2, "Y": 0.2, "Z": 1, "T": 3}
     check_result(command, tmp_path / "a.lif", [*tiles, *single], "TZCYX", spacing, ("Green", "Red"))
     assert 'Name="cells M2"' in tifffile.tiffcomment(tmp_path / "out/a.ome.tif")
+
+
+def test_lif_series_are_found_in_folders(tmp_path):
+    write_lif(tmp_path / "a.lif", [("cells", pixels := stack(1, 2, 2, 2))], folders=("project", "day 1"))
+    np.testing.assert_array_equal(dj.read_image(tmp_path / "a.lif"), pixels[0])
 
 
 class Nd2Reader:

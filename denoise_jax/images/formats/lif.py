@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from pathlib import Path
-from typing import cast
+from xml.etree import ElementTree
 
 import liffile
 import numpy as np
@@ -19,13 +19,14 @@ class LifFile(SceneFile):
         super().__init__(path)
         self._reader = KeptOpen(path, lambda: liffile.LifFile(path))
         with self._reader() as reader:
-            for number, image in enumerate(reader.images):
-                if isinstance(image, liffile.LifImage):
-                    self._add(number, image)
-                else:
-                    self.unread.append(f"the lifetime data {image.name}")
+            # Not `reader.images`, which misses the series in a folder that has no Data element.
+            for element in reader.xml_element.iter("Element"):
+                if element.find("Data/Image") is not None:
+                    self._add(element, _image(reader, element))
+                elif element.find("Data/SingleMoleculeDetection[@IsImage='true']") is not None:
+                    self.unread.append(f"the lifetime data {element.get('Name')}")
 
-    def _add(self, number: int, image: liffile.LifImage) -> None:
+    def _add(self, element: ElementTree.Element, image: liffile.LifImage) -> None:
         sizes = dict(image.sizes)
         samples = sizes.pop("S", 1)
         plane_axes = [axis for axis in sizes if not axis.startswith("C")][-2:]  # Z and X, in a vertical scan.
@@ -39,15 +40,20 @@ class LifFile(SceneFile):
         def read(indices: Indices) -> np.ndarray:
             with self._reader() as reader:
                 if is_plain:
-                    return cast(liffile.LifImage, reader.images[number]).frame(out=None, **indices)
-                return _whole(reader, number)[tuple(indices.get(axis, slice(None)) for axis in image.sizes)]
+                    return _image(reader, element).frame(out=None, **indices)
+                return _whole(reader, element)[tuple(indices.get(axis, slice(None)) for axis in image.sizes)]
 
         self.add_scene(sizes, (height, width, samples), image.dtype, read, _calibration(image, plane_axes))
 
 
 @lru_cache(maxsize=1)
-def _whole(reader: liffile.LifFile, number: int) -> np.ndarray:
-    return reader.images[number].asarray()
+def _image(reader: liffile.LifFile, element: ElementTree.Element) -> liffile.LifImage:
+    return liffile.LifImage(reader, element, element.get("Name", ""))
+
+
+@lru_cache(maxsize=1)
+def _whole(reader: liffile.LifFile, element: ElementTree.Element) -> np.ndarray:
+    return _image(reader, element).asarray()
 
 
 def _calibration(image: liffile.LifImage, plane_axes: list[str]) -> Calibration:
